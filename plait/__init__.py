@@ -1,0 +1,1 @@
+"""plait: a tensor compiler."""

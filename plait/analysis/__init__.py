@@ -1,0 +1,1 @@
+"""Questions about loop nests, answered with isl."""

@@ -1,0 +1,1 @@
+"""The `plait` and `plait-opt` commands."""

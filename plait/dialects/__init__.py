@@ -1,0 +1,1 @@
+"""Operations, attributes and their verifiers."""

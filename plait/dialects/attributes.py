@@ -1,0 +1,61 @@
+"""The attributes that plait adds to xDSL's builtin ones."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NoReturn, TypeVar
+
+import numpy as np
+from xdsl.dialects.builtin import ShapedType
+from xdsl.ir import Data
+from xdsl.irdl import irdl_attr_definition
+from xdsl.printer import Printer
+
+from plait.support.diagnostics import Location
+
+T = TypeVar("T")
+
+
+class _ReadByLark(Data[T]):
+    @classmethod
+    def parse_parameter(cls, parser: Any) -> NoReturn:
+        parser.raise_error(f"{cls.name} is read by plait.parse")
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f"<{self.data}>")
+
+
+@irdl_attr_definition
+class PositionAttr(_ReadByLark[Location]):
+    """An op's place in the text that it was read from, with that line for diagnostics."""
+
+    name = "plait.position"
+
+
+@irdl_attr_definition
+class KeywordAttr(_ReadByLark[tuple[str, str]]):
+    """A dialect's attribute as (mnemonic, body): `#arith.fastmath<nnan,ninf>` is
+    `("arith.fastmath", "nnan,ninf")`."""
+
+    name = "plait.keyword"
+
+
+@dataclass(frozen=True, eq=False)
+class Elements:
+    """Constant data. It belongs to the attribute, so modules share no table of resources."""
+
+    type: ShapedType
+    array: np.ndarray
+    """Read-only, in the type's shape. A splat is a broadcast view of one element."""
+    resource: str | None = None
+    """The key, if it is written as `dense_resource<key>`."""
+
+    def __str__(self) -> str:
+        return f"{self.resource or '...'} : {self.type}"
+
+
+@irdl_attr_definition
+class ElementsAttr(_ReadByLark[Elements]):
+    """`dense<…>` or `dense_resource<…>`."""
+
+    name = "plait.elements"

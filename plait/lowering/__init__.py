@@ -1,0 +1,1 @@
+"""From scheduled loop nests down to LLVM IR."""

@@ -1,0 +1,1 @@
+"""Rewrites above the scf level: conversions between levels, and the schedule directives."""
