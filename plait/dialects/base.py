@@ -37,7 +37,7 @@ OPS: dict[str, type[TableOp]] = {}
 def define(names: str, verifier: Verifier, *traits: OpTrait) -> None:
     """Define ops, whose names are separated by spaces. The verifier raises `VerifyError`."""
     for name in names.split():
-        members = {"name": name, "verifier": verifier, "traits": OpTraits(frozenset(traits))}
+        members = {"name": name, "verifier": verifier, "traits": OpTraits(lambda: traits)}
         OPS[name] = type(name.title().replace(".", "").replace("_", ""), (TableOp,), members)
 
 
