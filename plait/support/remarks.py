@@ -1,0 +1,27 @@
+"""Carries remarks and warnings from wherever they arise to whoever asked to hear them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from plait.support.diagnostics import Diagnostic
+
+Listener = Callable[[Diagnostic], object]
+_listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
+
+
+def emit(diagnostic: Diagnostic) -> None:
+    """Pass a diagnostic to the innermost listener. With none, it is dropped."""
+    if listener := _listener.get():
+        listener(diagnostic)
+
+
+@contextmanager
+def listening(listener: Listener) -> Iterator[None]:
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
