@@ -1,0 +1,371 @@
+"""A function at the loop level: an immutable tree of loops around stages.
+
+The tree has two states. In a *declared* tree, which directives edit, loops have no bounds and
+allocations no size: each stage says which points it runs, and loops only give them an order.
+`transforms.derive` turns that into a *derived* tree, with bounds, regions and storage, which the
+checker proves and lowering compiles.
+
+Affine expressions use three kinds of variable: a stage's axes, the variables of the loops around
+it, and symbols (an argument's dynamic size, or what a `Let` defines), which start with `%`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from plait.nest.affine import Affine
+from plait.nest.expr import Expr, guarded_loads
+from plait.support.diagnostics import Location
+
+LoopKind = Literal["serial", "unroll", "vector", "parallel"]
+
+
+@dataclass(frozen=True, eq=False)
+class Buffer:
+    """An array in logical coordinates. A scalar is a buffer of rank 0."""
+
+    name: str
+    element: str
+    shape: tuple[Affine, ...]
+    role: Literal["argument", "result", "constant", "global", "temporary"] = "temporary"
+    """Only a temporary has an `Alloc`. A global keeps its contents from call to call."""
+    data: np.ndarray | None = None
+    """A constant's contents, or a global's first ones."""
+    caches: str | None = None
+    """The buffer whose elements this one holds copies of, at the same coordinates."""
+    layout: tuple[Affine, ...] | None = None
+    """Storage coordinates, from `d0`, `d1`, …: the logical ones less the allocation's origin."""
+
+
+@dataclass(frozen=True)
+class Store:
+    buffer: str
+    indices: tuple[Expr, ...]
+    value: Expr
+
+
+@dataclass(frozen=True)
+class Check:
+    """The call fails with the message unless the condition is true."""
+
+    condition: Expr
+    message: str
+    location: Location | None = None
+
+
+@dataclass(frozen=True)
+class Access:
+    """A read or write in terms of a stage's axes. An index that is not affine is None."""
+
+    buffer: str
+    indices: tuple[Affine | None, ...]
+    is_write: bool
+    conditions: tuple[Affine, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """One statement. At each point it makes its checks in order, evaluates every value and
+    index, and only then stores.
+
+    The axes are the source's loops around the statement, outermost first, and have those loops'
+    variable names. So the source runs two stages' points in the lexicographic order of the axes
+    that they share, and then in the order of `serial`.
+    """
+
+    name: str
+    serial: int
+    axes: tuple[str, ...]
+    domain: tuple[Affine, ...]
+    """Constraints on the axes."""
+    binding: tuple[Affine, ...]
+    """Each axis in terms of the loops' variables: at first, the variable of its own name."""
+    stores: tuple[Store, ...] = ()
+    checks: tuple[Check, ...] = ()
+    guards: tuple[Affine, ...] = ()
+    """Constraints on the loops' variables. In a derived tree these and the loops' bounds alone
+    decide which points run."""
+    location: Location | None = None
+    internal: bool = False
+    """Made to hold a value or a check, and so not offered to the user."""
+
+    pure: bool = False
+    """From `te.compute`: the only writer of its buffers, which it fills, each element once."""
+    context: int = 0
+    """How many of a pure stage's first axes are loops that it merely stands in. Those after
+    them, less the reduction's, are its stores' indices."""
+    reduction: tuple[str, ...] = ()
+    """The axes that a pure stage folds over, which are its last."""
+    terms: tuple[Affine, ...] = ()
+    """The constraints on the reduction, which `domain` leaves out."""
+    init: tuple[Expr, ...] | None = None
+    """A reduction's initial values. Its stores' values load the running ones from the buffers.
+    In a derived tree the initialisation is a stage of its own, with the role "init"."""
+    role: Literal["compute", "init", "update", "copy_in", "copy_out"] = "compute"
+
+    @property
+    def spatial(self) -> tuple[str, ...]:
+        return self.axes[self.context : len(self.axes) - len(self.reduction)]
+
+    @cached_property
+    def expressions(self) -> tuple[Expr, ...]:
+        stored = (expr for store in self.stores for expr in (store.value, *store.indices))
+        return (*(check.condition for check in self.checks), *stored, *(self.init or ()))
+
+    @cached_property
+    def reads(self) -> frozenset[str]:
+        return frozenset[str]().union(*(expr.reads for expr in self.expressions))
+
+    @cached_property
+    def writes(self) -> frozenset[str]:
+        return frozenset(store.buffer for store in self.stores)
+
+    @cached_property
+    def accesses(self) -> tuple[Access, ...]:
+        """All but those of `init`."""
+        roots = self.expressions[: len(self.expressions) - len(self.init or ())]
+        writes = (
+            Access(store.buffer, tuple(i.affine for i in store.indices), True)
+            for store in self.stores
+        )
+        reads = (
+            Access(load.attribute, tuple(i.affine for i in load.args), False, conditions)
+            for load, conditions in guarded_loads(roots)
+        )
+        return (*writes, *reads)
+
+    @cached_property
+    def bound_axes(self) -> Mapping[str, Affine]:
+        return dict(zip(self.axes, self.binding))
+
+    @property
+    def stages(self) -> tuple[Stage, ...]:
+        return (self,)
+
+    def rewritten(self, change: Callable[[Sequence[Expr]], Sequence[Expr]]) -> Stage:
+        """This stage with all its expressions passed through one function."""
+        new = iter(change(self.expressions))
+        checks = tuple(replace(check, condition=next(new)) for check in self.checks)
+        stores = tuple(
+            Store(store.buffer, value=next(new), indices=tuple(next(new) for _ in store.indices))
+            for store in self.stores
+        )
+        return replace(self, checks=checks, stores=stores, init=self.init and tuple(new))
+
+
+class _Leaf:
+    stages: tuple[Stage, ...] = ()
+    writes: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True, eq=False)
+class Alloc(_Leaf):
+    """Fresh storage for a temporary, from here to the end of the enclosing body."""
+
+    buffer: str
+    origin: tuple[Affine, ...] | None = None
+    extents: tuple[Affine, ...] | None = None
+    """With `origin`, the box of logical coordinates that is held. Both are derived."""
+
+    reads = frozenset[str]()
+
+
+@dataclass(frozen=True, eq=False)
+class Let(_Leaf):
+    """Defines a symbol, from here to the end of the enclosing body.
+
+    `Let`, `If` and `While` take their values from a temporary of rank 0 that is allocated in the
+    same body and written by a stage before. So only stages touch memory that others can see.
+    """
+
+    symbol: str
+    source: str
+
+    @property
+    def reads(self) -> frozenset[str]:
+        return frozenset([self.source])
+
+
+class _Parent:
+    """A node with bodies, which knows what is under it."""
+
+    @property
+    def bodies(self) -> tuple[Body, ...]:
+        raise NotImplementedError
+
+    @property
+    def _tested(self) -> tuple[str, ...]:
+        return ()
+
+    @cached_property
+    def stages(self) -> tuple[Stage, ...]:
+        return tuple(stage for body in self.bodies for node in body for stage in node.stages)
+
+    @cached_property
+    def reads(self) -> frozenset[str]:
+        return frozenset(self._tested).union(*(n.reads for body in self.bodies for n in body))
+
+    @cached_property
+    def writes(self) -> frozenset[str]:
+        return frozenset[str]().union(*(n.writes for body in self.bodies for n in body))
+
+
+@dataclass(frozen=True)
+class Range:
+    """A variable that counts up by one, from the greatest of `starts` to below all of `ends`."""
+
+    variable: str
+    starts: tuple[Affine, ...] = ()
+    ends: tuple[Affine, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Loop(_Parent):
+    label: str
+    """The loop answers to `stage.label`, for each stage that it belongs to."""
+    ranges: tuple[Range, ...]
+    """A fused loop has several, whose bounds do not depend on each other. A variable's name is
+    unique in the program."""
+    body: Body
+    kind: LoopKind = "serial"
+
+    @property
+    def bodies(self) -> tuple[Body, ...]:
+        return (self.body,)
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return tuple(range.variable for range in self.ranges)
+
+
+@dataclass(frozen=True, eq=False)
+class Attached(_Parent):
+    """In a declared tree, a stage's loops or storage, placed in a loop that is not its own.
+    The stage covers only what that iteration needs, and moves wherever that loop moves."""
+
+    stage: str
+    body: Body
+
+    @property
+    def bodies(self) -> tuple[Body, ...]:
+        return (self.body,)
+
+
+@dataclass(frozen=True, eq=False)
+class If(_Parent):
+    """A branch on data. A condition on the axes is part of a stage's domain instead."""
+
+    flag: str
+    then: Body
+    otherwise: Body = ()
+
+    @property
+    def bodies(self) -> tuple[Body, ...]:
+        return (self.then, self.otherwise)
+
+    @property
+    def _tested(self) -> tuple[str, ...]:
+        return (self.flag,)
+
+
+@dataclass(frozen=True, eq=False)
+class While(_Parent):
+    """Runs `head`, then stops unless `flag` is true, then runs `body`, and so on.
+
+    The variable counts the trips, and is an axis of the stages inside, but no expression uses
+    it. What `head` allocates or defines is gone in `body`, and the flag is allocated outside.
+    """
+
+    variable: str
+    head: Body
+    flag: str
+    body: Body
+
+    @property
+    def bodies(self) -> tuple[Body, ...]:
+        return (self.head, self.body)
+
+    @property
+    def _tested(self) -> tuple[str, ...]:
+        return (self.flag,)
+
+
+Parent = Loop | Attached | If | While
+Node = Stage | Alloc | Let | Parent
+Body = tuple[Node, ...]
+
+
+@dataclass(frozen=True)
+class Port:
+    """An argument or a result, as the caller sees it."""
+
+    buffer: str
+    kind: Literal["scalar", "tensor", "memref"]
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    name: str
+    arguments: tuple[Port, ...]
+    """Each dynamic size in an argument's shape is a symbol of its own."""
+    results: tuple[Port, ...]
+    """Each has a buffer of its own, whose shape uses only symbols defined at the top level."""
+    buffers: Mapping[str, Buffer]
+    body: Body
+    numerics: Literal["strict", "relaxed"] = "strict"
+    reordered: tuple[str, ...] = ()
+    """The stages whose float reductions a directive reordered."""
+    derived: bool = False
+    location: Location | None = field(default=None)
+
+    @cached_property
+    def stages(self) -> tuple[Stage, ...]:
+        return tuple(stage for node in self.body for stage in node.stages)
+
+
+def with_bodies(node: Parent, bodies: Sequence[Body]) -> Parent:
+    if all(new is old for new, old in zip(bodies, node.bodies)):
+        return node
+    match node:
+        case If():
+            return replace(node, then=bodies[0], otherwise=bodies[1])
+        case While():
+            return replace(node, head=bodies[0], body=bodies[1])
+        case _:
+            return replace(node, body=bodies[0])
+
+
+def walk(body: Iterable[Node], path: tuple[Parent, ...] = ()) -> Iterator[tuple[Node, Path]]:
+    """Every node in program order, parents first, each with the nodes around it."""
+    for node in body:
+        yield node, path
+        if isinstance(node, Parent):
+            for inner in node.bodies:
+                yield from walk(inner, (*path, node))
+
+
+Path = tuple[Parent, ...]
+
+
+def edited(
+    body: Body,
+    change: Callable[[Node], Iterable[Node] | None],
+    enter: Callable[[Parent], object] = bool,
+) -> Body:
+    """Replace each node for which `change` gives new ones. It looks inside the other parents
+    that `enter` accepts. What is untouched stays the same object."""
+    result: list[Node] = []
+    for node in body:
+        if (new := change(node)) is not None:
+            result.extend(new)
+        elif isinstance(node, Parent) and enter(node):
+            result.append(with_bodies(node, [edited(b, change, enter) for b in node.bodies]))
+        else:
+            result.append(node)
+    same = len(result) == len(body) and all(new is old for new, old in zip(result, body))
+    return body if same else tuple(result)
