@@ -1,0 +1,110 @@
+"""Accesses to memory that is updated in place keep their order, and concurrent loops do not race."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+
+from plait.analysis.checker.context import Context, Illegal
+from plait.analysis.checker.coverage import allow_regrouping
+from plait.analysis.checker.statements import (
+    Level,
+    Statement,
+    View,
+    common_depth,
+    earlier,
+    element_text,
+    equal,
+    precedes,
+)
+from plait.analysis.isl import Point, find
+from plait.nest.affine import Affine
+from plait.nest.tree import Access
+
+
+def _conflicts(a: Statement, b: Statement, buffers: Sequence[str]) -> list[tuple[Access, Access]]:
+    pairs = product(a.accesses(buffers), b.accesses(buffers))
+    return [(x, y) for x, y in dict.fromkeys(pairs) if x.is_write or y.is_write]
+
+
+def _meeting(a: View, x: Access, b: View, y: Access) -> list[Affine]:
+    return [*a.where(x), *b.where(y), *equal(a.element(x), b.element(y))]
+
+
+def _example(a: View, x: Access, other: Statement, b: View, y: Access, point: Point) -> str:
+    element = element_text(x.buffer, a.element(x), point)
+    return (
+        f"at {a.describe(point)} this {'writes' if x.is_write else 'reads'} {element}, which "
+        f"{other.stage.name} {'writes' if y.is_write else 'reads'} at {b.describe(point)}"
+    )
+
+
+def _source_orders(a: Statement, b: Statement, view: View) -> Iterator[list[Affine]]:
+    """Each way in which the source runs the point `a.view` before this point of `b`."""
+    shared = [name for name in a.stage.axes if name in b.stage.axes]
+    first, second = [a.view.axes[n] for n in shared], [view.axes[n] for n in shared]
+    yield from precedes(first, second)
+    if a.stage.serial < b.stage.serial:
+        yield equal(first, second)
+
+
+def check_order(context: Context, buffer: str) -> None:
+    """For a buffer that is updated in place. An access to one of its caches counts as its own."""
+    family = [name for name in context.buffers if context.root(name) == buffer]
+    users = [s for s in context.users(family) if not context.moves_data_only(s)]
+    if not any(not s.stage.pure and not s.stage.writes.isdisjoint(family) for s in users):
+        return
+    for a, b in product(users, users):
+        in_text = context.place(b) < context.place(a)
+        swapped = in_text and a.stage.serial < b.stage.serial
+        depth = common_depth(a, b)
+        if not context.is_changed(a, b) or not (depth or swapped):
+            continue
+        shared = sum(name in b.stage.axes for name in a.stage.axes)
+        counted = sum(level.counts for level in a.levels[:depth])
+        if a.is_as_written and b.is_as_written and not swapped and shared == counted:
+            continue
+        for view, order in earlier(a, b, a.scope(buffer), in_text):
+            for x, y in _conflicts(a, b, family):
+                meeting = [*_meeting(a.view, x, view, y), *order]
+                if find(meeting) is None:
+                    continue
+                for source_order in _source_orders(a, b, view):
+                    if (point := find([*meeting, *source_order])) is not None:
+                        raise Illegal(
+                            f"two accesses to {buffer} would change their order",
+                            b.stage,
+                            f"{_example(view, y, a, a.view, x, point)}; that has to come first",
+                        )
+
+
+def check_races(context: Context) -> None:
+    inside: dict[Level, list[Statement]] = {}
+    for statement in context.changed:
+        for level in statement.levels:
+            if level.loop and level.loop.kind in ("parallel", "vector"):
+                inside.setdefault(level, []).append(statement)
+    for level, statements in inside.items():
+        depth = statements[0].levels.index(level)
+        written = {b for s in statements for b in s.stage.writes if s.scope(b) <= depth}
+        for buffer in sorted(written):
+            users = [s for s in statements if buffer in s.stage.reads | s.stage.writes]
+            for a, b in product(users, users):
+                _check_race(context, a, b, buffer, depth)
+
+
+def _check_race(context: Context, a: Statement, b: Statement, buffer: str, depth: int) -> None:
+    view, loop = b.other(depth), a.levels[depth].loop
+    assert loop is not None
+    order = a.view.variables[depth] - view.variables[depth] - 1
+    for x, y in _conflicts(a, b, [buffer]):
+        if (point := find([*_meeting(a.view, x, view, y), order])) is None:
+            continue
+        example = _example(a.view, x, b, view, y, point)
+        variable = a.levels[depth].variable
+        one_element = all(i and variable not in i.variables for i in a.view.element(x))
+        if loop.kind == "vector" and loop.body == (a.stage,) and a.stage.reduction and one_element:
+            allow_regrouping(context, a, example)
+            return
+        name = f"{a.stage.name}.{loop.label}"
+        raise Illegal(f"the iterations of {name} depend on each other", a.stage, example)

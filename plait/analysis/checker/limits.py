@@ -1,0 +1,51 @@
+"""What vectorized and unrolled loops may hold, so that every accepted schedule can be lowered."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from plait.nest.facts import Facts
+from plait.nest.projection import Bounds
+from plait.nest.tree import Let, Loop, Node, Parent, While
+from plait.support.diagnostics import note
+from plait.support.errors import ScheduleError
+
+MOST_COPIES = 1024
+"""How many copies of a statement the unrolled loops around it may make."""
+
+
+def check_loops(
+    body: Iterable[Node], facts: Facts | None = None, vector: str | None = None, copies: int = 1
+) -> None:
+    facts = facts or Facts()
+    for node in body:
+        if vector and isinstance(node, Let | While):
+            raise ScheduleError(
+                f"the vector loop {vector} holds a loop whose bounds depend on data"
+            )
+        if isinstance(node, Loop) and node.stages:
+            _check_loop(node, facts, vector, copies)
+        elif isinstance(node, Parent):
+            for inner in node.bodies:
+                check_loops(inner, facts, vector, copies)
+
+
+def _check_loop(loop: Loop, facts: Facts, vector: str | None, copies: int) -> None:
+    owners = (s for s in loop.stages if any(loop.variables[0] in a.variables for a in s.binding))
+    name = f"{[loop.stages[0], *owners][-1].name}.{loop.label}"
+    if vector and loop.kind in ("vector", "parallel"):
+        raise ScheduleError(f"the {loop.kind} loop {name} is inside the vector loop {vector}")
+    for range in loop.ranges:
+        if loop.kind == "unroll":
+            span = Bounds(range.starts, range.ends).span(facts)
+            advice = [note("split it, and unroll the inner part")]
+            if span is None:
+                raise ScheduleError(
+                    f"the unrolled loop {name} has no constant extent", None, advice
+                )
+            copies *= max(span[1], 1)
+            if copies > MOST_COPIES:
+                message = f"unrolling {name} makes {copies} copies, and the limit is {MOST_COPIES}"
+                raise ScheduleError(message, None, advice)
+        facts = facts.within(range.variable, range.starts, range.ends)
+    check_loops(loop.body, facts, name if loop.kind == "vector" else vector, copies)

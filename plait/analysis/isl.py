@@ -1,0 +1,119 @@
+"""Asks isl for an integer point that meets affine constraints, within a quota of work.
+
+A question is cut into parts that share no variable, and each part is written with its variables
+numbered. The parts are small and recur across loops, edits and kernels, so most answers are cached.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+
+import islpy
+
+from plait.nest.affine import Affine
+
+QUOTA = 400_000
+"""isl operations for one part, which is about a second's work."""
+
+Point = dict[str, int]
+
+
+class TooHard(Exception):
+    """isl ran out of its quota."""
+
+
+def find(constraints: Iterable[Affine], *unless: Sequence[Affine]) -> Point | None:
+    """A point that meets the constraints, and none of the systems in `unless`.
+
+    A variable that only such a system has may take any value that helps to meet it.
+    """
+    constraints = list(constraints)
+    if len(unless) > 1:
+        return _solve(constraints, unless)
+    excluded = list(unless[0]) if unless else []
+    parts = _independent_parts(constraints, excluded)
+    points: list[Point] = []
+    for inside, _ in parts:
+        if (point := _solve(inside, ())) is None:
+            return None
+        points.append(point)
+    whole = {name: value for point in points for name, value in point.items()}
+    if not unless:
+        return whole
+    for inside, outside in parts:
+        if outside and (point := _solve(inside, [outside])) is not None:
+            return whole | point
+    return None
+
+
+def _independent_parts(
+    first: Sequence[Affine], second: Sequence[Affine]
+) -> list[tuple[list[Affine], list[Affine]]]:
+    leader: dict[str, str] = {}
+
+    def root(name: str) -> str:
+        while (above := leader.setdefault(name, name)) != name:
+            name = above
+        return name
+
+    for constraint in (*first, *second):
+        if len(constraint.variables) > 1:
+            head, *others = map(root, constraint.variables)
+            leader.update(dict.fromkeys(others, head))
+    parts: dict[str, tuple[list[Affine], list[Affine]]] = {}
+    for side, constraints in enumerate((first, second)):
+        for constraint in constraints:
+            if constraint.variables or constraint.constant < 0:
+                key = root(next(iter(constraint.variables), ""))
+                parts.setdefault(key, ([], []))[side].append(constraint)
+    return list(parts.values())
+
+
+def _solve(constraints: Sequence[Affine], unless: Sequence[Sequence[Affine]]) -> Point | None:
+    names: dict[str, str] = {}
+
+    def text(system: Sequence[Affine], table: dict[str, str]) -> str:
+        def name(variable: str) -> str:
+            return table.setdefault(variable, f"x{len(table)}")
+
+        return " and ".join(f"{c.render(name, 'floor(({}) / {})')} >= 0" for c in system) or "true"
+
+    inside = text(constraints, names)
+    # A symbol has one value on both sides, even if the first does not constrain it.
+    for name in sorted({v for system in unless for c in system for v in c.variables}):
+        if name.startswith("%"):
+            names.setdefault(name, f"x{len(names)}")
+    excluded = []
+    for system in unless:
+        table = dict(names)
+        body = text(system, table)
+        hidden = list(table.values())[len(names) :]
+        excluded.append(f"exists ({', '.join(hidden)} : {body})" if hidden else body)
+    values = _sample(len(names), inside, tuple(excluded))
+    return None if values is None else dict(zip(names, values))
+
+
+_THREAD = threading.local()
+
+
+@lru_cache(maxsize=65536)
+def _sample(count: int, inside: str, excluded: tuple[str, ...]) -> tuple[int, ...] | None:
+    if not hasattr(_THREAD, "context"):
+        _THREAD.context = islpy.Context()
+        _THREAD.context.set_max_operations(QUOTA)
+    context = _THREAD.context
+    context.reset_operations()
+    space = ", ".join(f"x{number}" for number in range(count))
+    try:
+        points = islpy.Set(f"{{ [{space}] : {inside} }}", context)
+        for system in excluded:
+            points = points.subtract(islpy.Set(f"{{ [{space}] : {system} }}", context))
+        if points.is_empty():
+            return None
+        point = points.sample_point()
+        values = (point.get_coordinate_val(islpy.dim_type.set, n) for n in range(count))
+        return tuple(value.to_python() for value in values)
+    except islpy.Error as error:
+        raise TooHard from error

@@ -1,0 +1,112 @@
+"""Fourier-Motzkin elimination: the bounds that a set of constraints puts on one variable.
+
+The result may admit more points than the constraints do, and never fewer.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from math import inf
+from typing import NamedTuple
+
+from plait.nest.affine import Affine, normalized, relaxed, solved_for
+from plait.nest.facts import Facts, weeded
+
+
+class Bounds(NamedTuple):
+    """A value is at least each of `starts`, and below each of `ends`."""
+
+    starts: tuple[Affine, ...]
+    ends: tuple[Affine, ...]
+
+    def constraints(self, value: Affine) -> list[Affine]:
+        return [*(value - start for start in self.starts), *(end - value - 1 for end in self.ends)]
+
+    def tightened(self, facts: Facts) -> Bounds:
+        return Bounds(facts.tightest(self.starts, True), facts.tightest(self.ends, False))
+
+    def span(self, facts: Facts) -> tuple[Affine, int] | None:
+        """A start and the least constant count that covers the values from it, if there is one."""
+        best: tuple[float, int, Affine] | None = None
+        for start in self.starts:
+            count = min((facts.maximum(end - start) for end in self.ends), default=inf)
+            if count < inf and (best is None or (count, len(start.terms)) < best[:2]):
+                best = (count, len(start.terms), start)
+        return best and (best[2], max(0, int(best[0])))
+
+
+def _linear_in(constraint: Affine, variable: str) -> Affine:
+    while not constraint.is_linear_in(variable):
+        atom = next(a for a, _ in constraint.quotients() if variable in a.numerator.variables)
+        constraint = normalized(relaxed(constraint, atom))
+    return constraint
+
+
+def _sides(
+    constraints: Iterable[Affine], variable: str
+) -> tuple[list[Affine], list[Affine], list[Affine]]:
+    """The constraints that bound the variable from below, from above, and not at all."""
+    below, above, rest = [], [], []
+    for constraint in constraints:
+        if variable not in constraint.variables:
+            rest.append(constraint)
+            continue
+        constraint = _linear_in(normalized(constraint), variable)
+        factor = constraint.coefficient(variable)
+        (below if factor > 0 else above if factor < 0 else rest).append(constraint)
+    return below, above, rest
+
+
+def eliminated(constraints: Iterable[Affine], variables: Sequence[str]) -> tuple[Affine, ...]:
+    """Project the variables out, the last one first."""
+    remaining = tuple(constraints)
+    for variable in reversed(variables):
+        below, above, rest = _sides(remaining, variable)
+        for low in below:
+            for high in above:
+                parts = ((low, -high.coefficient(variable)), (high, low.coefficient(variable)))
+                if (both := normalized(Affine.combine(parts))).terms:
+                    rest.append(both)
+        remaining = weeded(rest, min)
+    return remaining
+
+
+def bounds_of(constraints: Iterable[Affine], variable: str) -> Bounds:
+    below, above, _ = _sides(constraints, variable)
+    return Bounds(
+        weeded((solved_for(low, variable)[1] for low in below), max),
+        weeded((solved_for(high, variable)[1] + 1 for high in above), min),
+    )
+
+
+def range_of(value: Affine, constraints: Iterable[Affine], variables: Sequence[str]) -> Bounds:
+    """The bounds of an expression while these variables take every value that is allowed."""
+    name = "@value"
+    related = [Affine.of(name) - value, value - Affine.of(name)]
+    # Constraints on unrelated variables could only tell that there are no points at all.
+    free, reached, others = set(variables), set(value.variables), list(constraints)
+    while linked := [c for c in others if not (c.variables & free).isdisjoint(reached)]:
+        related += linked
+        reached.update(*(c.variables for c in linked))
+        others = [c for c in others if c not in linked]
+    return bounds_of(eliminated(related, [v for v in variables if v in reached]), name)
+
+
+def hull(alternatives: Sequence[Bounds], facts: Facts) -> Bounds:
+    """Bounds that hold for each of the alternatives. Either side may come out empty."""
+
+    def common(sides: Sequence[tuple[Affine, ...]], sign: int) -> Iterable[Affine]:
+        for bound in dict.fromkeys(bound for side in sides for bound in side):
+            slack = min(
+                max((facts.minimum((other - bound) * sign) for other in side), default=-inf)
+                for side in sides
+            )
+            if slack > -inf:
+                yield bound + sign * int(min(slack, 0))
+
+    if len(alternatives) == 1:
+        return alternatives[0]
+    return Bounds(
+        weeded(common([bounds.starts for bounds in alternatives], 1), max),
+        weeded(common([bounds.ends for bounds in alternatives], -1), min),
+    )

@@ -1,0 +1,60 @@
+"""Recognises the reductions whose terms can be regrouped, which sums of partial results need."""
+
+from __future__ import annotations
+
+from math import inf, nan
+from typing import NamedTuple
+
+from plait.dialects.scalars import bit_width, is_float
+from plait.nest.expr import Expr, constant, load
+from plait.nest.tree import Stage, Store
+
+
+class Combiner(NamedTuple):
+    op: str
+    """Joins two partial results."""
+    identity: Expr
+
+
+# The op that takes in a term: the op that joins partial results, and where the running value may
+# stand among its operands.
+_UPDATES: dict[str, tuple[str, tuple[int, ...]]] = {
+    "math.fma": ("addf", (2,)),
+    "arith.subf": ("addf", (0,)),
+    "arith.subi": ("addi", (0,)),
+} | {
+    f"arith.{name}": (name, (0, 1))
+    for names in ("addf mulf maximumf minimumf maxnumf minnumf", "addi muli andi ori xori")
+    for name in [*names.split(), "maxsi", "minsi", "maxui", "minui"]
+}
+
+
+def _identity(op: str, type: str) -> float:
+    top = 1 << (bit_width(type) - 1)
+    floats = {"addf": -0.0, "maximumf": -inf, "minimumf": inf, "maxnumf": nan, "minnumf": nan}
+    others = {"mulf": 1, "muli": 1, "andi": -1, "minui": -1, "maxsi": -top, "minsi": top - 1}
+    return (floats | others).get(op, 0)
+
+
+def _combiner(store: Store, stage: Stage) -> Combiner | None:
+    value = store.value
+    op, places = _UPDATES.get(value.op, ("", ()))
+    running = load(store.buffer, store.indices, value.type)
+    for place in places:
+        others = value.args[:place] + value.args[place + 1 :]
+        if value.args[place] is running and all(e.reads.isdisjoint(stage.writes) for e in others):
+            return Combiner(f"arith.{op}", constant(_identity(op, value.type), value.type))
+    return None
+
+
+def combiners(stage: Stage) -> list[Combiner] | None:
+    """One for each of a reduction's results, if all of them are associative and commutative
+    (on floats, but for rounding)."""
+    if not stage.reduction or stage.checks:
+        return None
+    found = [combiner for store in stage.stores if (combiner := _combiner(store, stage))]
+    return found if len(found) == len(stage.stores) else None
+
+
+def has_floats(stage: Stage) -> bool:
+    return any(is_float(store.value.type) for store in stage.stores)

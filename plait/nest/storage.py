@@ -1,0 +1,36 @@
+"""Where an allocation keeps each element: from logical coordinates to storage coordinates."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from plait.nest.affine import Affine, between
+from plait.nest.facts import Facts
+from plait.nest.projection import range_of
+from plait.nest.tree import Alloc, Buffer
+
+
+def coordinates(rank: int) -> list[str]:
+    """The variables that a layout is written in."""
+    return [f"d{axis}" for axis in range(rank)]
+
+
+def box(extents: Sequence[Affine]) -> list[Affine]:
+    """The constraints that keep `coordinates` inside these extents."""
+    pairs = zip(coordinates(len(extents)), extents)
+    return [c for name, extent in pairs for c in between(0, Affine.of(name), extent)]
+
+
+def held_extents(buffer: Buffer, alloc: Alloc | None) -> tuple[Affine, ...]:
+    return buffer.shape if alloc is None or alloc.extents is None else alloc.extents
+
+
+def storage_shape(buffer: Buffer, alloc: Alloc | None) -> tuple[Affine, ...]:
+    extents = held_extents(buffer, alloc)
+    if buffer.layout is None:
+        return extents
+    names, inside = coordinates(len(extents)), box(extents)
+    ends = (range_of(position, inside, names).ends for position in buffer.layout)
+    return tuple(
+        min(Facts().tightest(options, False), key=lambda end: len(end.terms)) for options in ends
+    )
