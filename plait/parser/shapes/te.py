@@ -1,0 +1,46 @@
+"""`te.compute` and `te.reduce`."""
+
+from __future__ import annotations
+
+from lark import Token
+from xdsl.dialects import builtin
+
+from plait.parser.draft import INDEX, Argument, Draft, Entries
+from plait.parser.literals import read_string
+from plait.parser.reader import Parts
+
+
+def te_compute(
+    op: Draft,
+    name: Token,
+    axes: Parts,
+    sizes: Parts | None,
+    body: Parts,
+    attributes: Entries,
+    types: Parts,
+) -> None:
+    op.properties["name"] = builtin.StringAttr(read_string(name))
+    op.operands = op.indices(sizes or ())
+    op.results = types
+    op.add_region(body, _axes(op, axes))
+    op.annotate(attributes)
+
+
+def te_reduce(
+    op: Draft, ranges: Parts, accumulators: Parts, body: Parts, attributes: Entries
+) -> None:
+    op.results = [type for _, _, type in accumulators]
+    op.operands = op.indices([low for _, low, _ in ranges] + [high for _, _, high in ranges])
+    op.operands += op.values([initial for _, initial, _ in accumulators], op.results)
+    axes = _axes(op, [axis for axis, _, _ in ranges])
+    op.add_region(body, axes + [(name, type) for name, _, type in accumulators])
+    op.annotate(attributes)
+
+
+def _axes(op: Draft, axes: Parts) -> list[Argument]:
+    names = (read_string(name) if name else value[1:] for value, name in axes)
+    op.properties["axes"] = builtin.ArrayAttr(map(builtin.StringAttr, names))
+    return [(value, INDEX) for value, _ in axes]
+
+
+SHAPES = (te_compute, te_reduce)
