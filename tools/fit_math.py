@@ -97,9 +97,9 @@ FITS = {
         {32: 5, 64: 11},
     ),
     "ERFC_ROOT": Fit(
-        "erfc(a) = P(a)^8, to a small absolute error",
-        lambda a: mp.root(mp.erfc(a), 8),
-        lambda a: 8 * mp.root(mp.erfc(a), 8) ** 7,
+        "erfc(a) = P(a)^6, to a small absolute error",
+        lambda a: mp.root(mp.erfc(a), 6),
+        lambda a: 6 * mp.root(mp.erfc(a), 6) ** 5,
         (1, 4),
         {32: 6},
     ),
@@ -107,8 +107,8 @@ FITS = {
         "erfc(a) = exp(-a^2) P(t) / (a + 1/2), where t = (a - 3) / (a + 3)",
         scaled_erfc,
         lambda t: 1 / scaled_erfc(t),
-        (-1, 0.81),
-        {32: 9, 64: 22},
+        (-0.72, 0.81),
+        {32: 9, 64: 21},
     ),
 }
 
@@ -155,8 +155,8 @@ def minimax(matrix: np.ndarray, target: np.ndarray) -> np.ndarray:
 def solve(fit: Fit, width: int) -> tuple[list[float], float]:
     """The coefficients, lowest first, and the largest weighted error that they leave."""
     low, high = fit.interval
-    nodes = np.array([low + (high - low) * mp.sinpi(mpf(2 * i + 1) / (4 * NODES)) ** 2
-                      for i in range(NODES)])  # fmt: skip
+    chebyshev = [mp.sinpi(mpf(2 * i + 1) / (4 * NODES)) ** 2 for i in range(NODES)]
+    nodes = low + (high - low) * np.array(chebyshev)
     weights = np.array([abs(fit.weight(v)) for v in nodes])
     residual = weights * np.array([fit.target(v) for v in nodes])
     columns = [weights * nodes**power for power in range(fit.degrees[width] + 1)]

@@ -17,7 +17,7 @@ from plait.lowering.llvm.math.logarithm import acosh, asinh, atanh, log, log1p, 
 from plait.lowering.llvm.math.power import cbrt, fpowi, ipowi, powf
 from plait.lowering.llvm.math.remainder import remf
 from plait.lowering.llvm.math.trigonometric import acos, asin, atan, atan2, cos, sin, tan
-from plait.lowering.llvm.math.values import Float, wrap
+from plait.lowering.llvm.math.values import Float, Int, wrap
 
 
 def _round_half_away(x: Float) -> Float:
@@ -28,8 +28,8 @@ def _round_half_away(x: Float) -> Float:
 
 FUNCTIONS: dict[str, Formula] = {
     "arith.remf": remf,
-    "math.absf": abs,
-    "math.absi": abs,
+    "math.absf": Float.__abs__,
+    "math.absi": Int.__abs__,
     "math.acos": acos,
     "math.acosh": acosh,
     "math.asin": asin,

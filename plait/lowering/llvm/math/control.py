@@ -54,7 +54,7 @@ def _any_lane(condition: Int) -> Any:
     return (~mask.equals(0)).raw
 
 
-def _phi(first: V, block: ir.Block) -> V:
+def _phi(first: V, block: Any) -> V:
     node = first.builder.phi(first.raw.type)
     node.add_incoming(first.raw, block)
     return wrap(first.builder, node)

@@ -28,6 +28,7 @@ def _clamped(x: Float, limit: float) -> Float:
 
 
 def _nearest(x: Float, factor: float) -> tuple[Float, Int]:
+    """The integer nearest to `x * factor`, as a float and as an integer."""
     n, bits = nearest_integer(x, factor)
     return n, bits - nearest_integer(x.like(0), 0)[1]
 
@@ -114,4 +115,6 @@ def tanh(x: Float) -> Float:
     r = n.fma(-log(2) / 2, a)
     scale = from_exponent_field(field)
     h = scale.fma((r * r).fma(r.polynomial(_HALF_EXPM1), r), scale.fma(0.5, -0.5))
-    return (h / (h + 1)).with_sign_of(x)
+    ratio = h / (h + 1)
+    # The ratio is also h - h * ratio, which for a small h damps the two roundings in it.
+    return ratio.where(h < 0.5, (-h).fma(ratio, h)).with_sign_of(x)

@@ -68,21 +68,21 @@ class Value:
         """The vector's length, or None for a scalar."""
         return self.raw.type.count if isinstance(self.raw.type, ir.VectorType) else None
 
-    def like(self, value: Self | float) -> Self:
+    def like(self, value: Value | float) -> Self:
         """`value`, with a Python number made a constant of this type."""
-        if not isinstance(value, int | float):
-            return value
+        if isinstance(value, Value):
+            return type(self)(self.builder, value.raw)
         constant = ir.Constant(element_type(self.raw.type), value)
         if self.lanes:
             constant = ir.Constant(self.raw.type, [constant] * self.lanes)
         return type(self)(self.builder, constant)
 
-    def where(self, condition: Int, replacement: Self | float) -> Self:
+    def where(self, condition: Int, replacement: Value | float) -> Self:
         """This value, with `replacement` in the lanes where `condition` holds."""
         chosen = self.builder.select(condition.raw, self.like(replacement).raw, self.raw)
         return type(self)(self.builder, chosen)
 
-    def intrinsic(self, name: str, *others: Self | float, flags: Sequence[bool] = ()) -> Self:
+    def intrinsic(self, name: str, *others: Value | float, flags: Sequence[bool] = ()) -> Self:
         operands = [self.raw, *(self.like(other).raw for other in others)]
         operands += [ir.Constant(ir.IntType(1), flag) for flag in flags]
         signature = ir.FunctionType(self.raw.type, [operand.type for operand in operands])
