@@ -50,7 +50,6 @@ KINDS = {
     "i64": Kind("NUMBER"),
     "string": Kind("STRING"),
     "symbol": Kind("symbol"),
-    "constant": Kind("constant"),
     "array": Kind("array"),
     "integers": Kind("integers"),
     "mixed": Kind("mixed", has_operands=True),

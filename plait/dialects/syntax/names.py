@@ -37,8 +37,8 @@ class Names:
             self._visible.popitem()
 
     def define(self, value: SSAValue, default: str | None = None) -> str:
-        hint = value.name_hint or (default and self._unclaimed(default))
-        self._texts[value] = self._claim(hint)
+        """`default` is for a value without a name, which would otherwise get a number."""
+        self._texts[value] = self._claim(value.name_hint or default)
         return self._texts[value]
 
     def define_results(self, results: Sequence[SSAValue]) -> str:

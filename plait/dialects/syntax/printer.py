@@ -1,33 +1,132 @@
-"""Prints ops as MLIR text that parses back."""
+"""Prints ops as MLIR text that parses back, in custom form wherever that loses nothing."""
 
 from __future__ import annotations
 
-from xdsl.ir import Operation
+from collections.abc import Iterable, Sequence
+from itertools import zip_longest
+
+from xdsl.ir import Block, Operation, Region, SSAValue
 
 from plait.dialects.syntax.attributes import AttributeWriter
 from plait.dialects.syntax.names import Names
-from plait.dialects.syntax.table import ISOLATED
+from plait.dialects.syntax.regular import write_format
+from plait.dialects.syntax.shapes import WRITERS
+from plait.dialects.syntax.table import ABBREVIATIONS, ISOLATED, Syntax, syntax_of
+from plait.support.errors import VerifyError
+
+_SHORT_NAMES = {name: short for short, name in ABBREVIATIONS.items()}
+_SEGMENTS = "operandSegmentSizes"
 
 
 def print_module(module: Operation, generic: bool = False) -> str:
-    w, names = AttributeWriter(), Names(module)
+    """The text of a module, or of any one op, with the aliases and resources that it uses."""
+    printer = Printer(module, generic)
+    body = printer.operation(module)
+    return "\n".join([*printer.preamble(), body, *printer.appendix()])
 
-    def write(op: Operation, pad: str) -> str:
-        regions = []
-        for region in op.regions:
-            with names.scope(op.name in ISOLATED):
-                lines = ["{"]
-                for n, block in enumerate(region.blocks):
-                    args = ", ".join(f"{names.define(a)}: {w.text(a.type)}" for a in block.args)
-                    lines.append(f"{pad}^bb{n}({args}):")
-                    lines += [write(inner, pad + "  ") for inner in block.ops]
-                regions.append("\n".join([*lines, pad + "}"]))
-        text = f'"{op.name}"({", ".join(names[v] for v in op.operands)})'
-        text += f" <{w.dictionary(op.properties)}>" if op.properties else ""
-        text += f" ({', '.join(regions)})" if regions else ""
-        text += f" {w.dictionary(op.attributes)}" if op.attributes else ""
-        text += f" : {w.signature(op.operand_types, op.result_types)}"
-        return pad + (f"{names.define_results(op.results)} = " if op.results else "") + text
 
-    body = write(module, "")
-    return "\n".join([*w.preamble(), body, *w.appendix()])
+class Printer(AttributeWriter):
+    """Each method gives a piece of text. A piece that would say nothing is empty."""
+
+    def __init__(self, root: Operation, generic: bool) -> None:
+        super().__init__()
+        self.names = Names(root)
+        self._generic = generic
+        self._indent = ""
+
+    def operation(self, op: Operation) -> str:
+        # Numbers go in reading order, but a name is free until the op's regions have ended.
+        named = any(result.name_hint for result in op.results)
+        results = self.names.define_results(op.results) if op.results and not named else ""
+        text = self._custom_form(op) or self._generic_form(op)
+        results = self.names.define_results(op.results) if named else results
+        return f"{self._indent}{results}{results and ' = '}{text}"
+
+    def values(self, values: Iterable[SSAValue]) -> str:
+        return ", ".join(self.names[value] for value in values)
+
+    def typed_values(self, values: Sequence[SSAValue]) -> str:
+        return f"{self.values(values)} : {self.joined(v.type for v in values)}" if values else ""
+
+    def arrow(self, op: Operation) -> str:
+        return f"-> {self.results(op.result_types)}" if op.results else ""
+
+    def attributes(self, op: Operation, *shown: str, keyword: str = "") -> str:
+        """The attributes, and the properties that the custom form has not shown in its own way."""
+        rest = {k: v for k, v in op.properties.items() if k not in shown and k != _SEGMENTS}
+        text = self.dictionary(rest | op.attributes)
+        return f"{keyword} {text}" if keyword and text else text
+
+    def region(self, region: Region, terminator: str = "") -> str:
+        """A region that declares its own arguments. A bare `terminator` is left implied."""
+        return self._region(region, (), terminator, labelled=True)
+
+    def body(
+        self, region: Region, terminator: str = "", defaults: Sequence[str] = ()
+    ) -> tuple[list[str], str]:
+        """The names of a region's arguments, for the op to declare, and the rest of the region."""
+        text = self._region(region, defaults, terminator, labelled=False)
+        return [self.names[argument] for argument in region.blocks[0].args], text
+
+    def _region(
+        self, region: Region, defaults: Sequence[str], terminator: str, labelled: bool
+    ) -> str:
+        owner = region.parent.name if region.parent else ""
+        outer, lines = self._indent, ["{"]
+        self._indent += "  "
+        with self.names.scope(isolated=owner in ISOLATED):
+            for number, block in enumerate(region.blocks):
+                if owner == "func.func":
+                    defaults = [] if number else [f"arg{n}" for n in range(len(block.args))]
+                for argument, default in zip_longest(block.args, defaults):
+                    self.names.define(argument, default)
+                if number or (labelled and (block.args or block.is_empty)):
+                    lines.append(outer + self._label(block, number))
+                lines += [self.operation(op) for op in block.ops if not _is_bare(op, terminator)]
+        self._indent = outer
+        return "\n".join([*lines, outer + "}"])
+
+    def _label(self, block: Block, number: int) -> str:
+        arguments = ", ".join(f"{self.names[a]}: {self.text(a.type)}" for a in block.args)
+        return f"^bb{number}({arguments}):" if arguments else f"^bb{number}:"
+
+    def _generic_form(self, op: Operation) -> str:
+        regions = ", ".join(map(self.region, op.regions))
+        pieces = (
+            f'"{op.name}"({self.values(op.operands)})',
+            f"<{self.dictionary(op.properties)}>" if op.properties else "",
+            f"({regions})" if regions else "",
+            self.dictionary(op.attributes),
+            f": {self.signature(op.operand_types, op.result_types)}",
+        )
+        return " ".join(filter(None, pieces))
+
+    def _custom_form(self, op: Operation) -> str | None:
+        syntax = None if self._generic else syntax_of(op.name)
+        if syntax is None or not _fits(op, syntax):
+            return None
+        if syntax.shape:
+            rest = "".join(
+                f" {piece}" for piece in WRITERS[syntax.shape](self, op, syntax) if piece
+            )
+        elif (rest := write_format(self, op, syntax)) is None:
+            return None
+        parent = op.parent_op()
+        abbreviated = parent.name == "func.func" if parent else op.name == "builtin.module"
+        return (_SHORT_NAMES.get(op.name, op.name) if abbreviated else op.name) + rest
+
+
+def _fits(op: Operation, syntax: Syntax) -> bool:
+    """Custom forms take what they leave out from the op's invariants, so a broken op has none."""
+    try:
+        op.verify_()
+    except VerifyError:
+        return False
+    inherent = syntax.inherent
+    return op.properties.keys() - inherent <= {_SEGMENTS} and inherent.isdisjoint(op.attributes)
+
+
+def _is_bare(op: Operation, terminator: str) -> bool:
+    if op.name != terminator or op.operands or op.attributes or op.next_op:
+        return False
+    return all(block.is_empty for region in op.regions for block in region.blocks)
