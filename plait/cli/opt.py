@@ -89,7 +89,8 @@ def _pipeline(spec: str) -> PassPipeline:
         loaders = {name: partial(resolve_name, path) for name, path in PASSES.items()}
         return PassPipeline.parse_spec(dict(loaders), spec)
     except ArgSpecParseError as error:
-        raise PlaitError(f"cannot read the pipeline '{spec}': {error.msg}") from None
+        reason = str(error).strip().splitlines()[-1].strip()
+        raise PlaitError(f"cannot read the pipeline '{spec}': {reason}") from None
     except ValueError as error:
         raise PlaitError(f"wrong options in the pipeline '{spec}': {error}") from None
 

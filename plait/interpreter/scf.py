@@ -1,0 +1,120 @@
+"""The scf dialect. Parallel loops run one trip after another, in lexicographic order."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from xdsl.ir import Operation
+
+from plait.dialects.base import ints, unsupported
+from plait.dialects.shapes import element_name
+from plait.interpreter.arrays import filled
+from plait.interpreter.lanes import points
+from plait.interpreter.machine import Fault, Frame, Plan, Step, parts, planner
+from plait.interpreter.numbers import integer_type
+from plait.interpreter.tensor import write_slice
+
+
+def trips(start: Any, end: Any, step: Any) -> range:
+    if step <= 0:
+        raise Fault(f"a loop's step must be positive, but is {step}")
+    return range(int(start), int(end), int(step))
+
+
+@planner("scf.if", lanewise=True)
+def branch(op: Operation) -> Step:
+    then, otherwise = map(Plan.of, op.regions)
+
+    def step(frame: Frame, condition: Any) -> list[Any]:
+        if not condition.ndim:
+            return then(frame) if condition else otherwise(frame)
+        sides = [(then, frame.only(condition)), (otherwise, frame.only(~condition))]
+        first, *second = (side(lanes) for side, lanes in sides if lanes)
+        return [np.where(condition, *pair) for pair in zip(first, *second)] if second else first
+
+    return step
+
+
+@planner("scf.index_switch")
+def _switch(op: Operation) -> Step:
+    default, *cases = map(Plan.of, op.regions)
+    table = dict(zip(ints(op, "cases"), cases))
+    return lambda frame, index: table.get(int(index), default)(frame)
+
+
+@planner("scf.execute_region memref.alloca_scope", lanewise=True)
+def _region(op: Operation) -> Step:
+    return Plan.of(op.regions[0])
+
+
+@planner("scf.for")
+def _for(op: Operation) -> Step:
+    body, counter = Plan.of(op.regions[0]), integer_type(element_name(op.operands[0]))
+    widen = counter.unsigned if "unsignedCmp" in op.properties else counter.signed
+
+    def step(frame: Frame, start: Any, end: Any, stride: Any, *initial: Any) -> list[Any]:
+        start, carried = widen(start), list(initial)
+        for index in trips(start, widen(end), widen(stride)):
+            carried = body(frame, [counter.wrap(start.dtype.type(index)), *carried])
+        return carried
+
+    return step
+
+
+@planner("scf.while")
+def _while(op: Operation) -> Step:
+    before, after = map(Plan.of, op.regions)
+
+    def step(frame: Frame, *initial: Any) -> list[Any]:
+        again, *passed = before(frame, initial)
+        while again:
+            again, *passed = before(frame, after(frame, passed))
+        return passed
+
+    return step
+
+
+@planner("scf.parallel")
+def _parallel(op: Operation) -> Step:
+    block, _, reduction = parts(op.regions[0])
+    body, combiners = Plan.of(op.regions[0]), list(map(Plan.of, reduction.regions))
+
+    def step(frame: Frame, *operands: Any) -> list[Any]:
+        rest = iter(operands)
+        starts, ends, strides = (list(islice(rest, len(block.args))) for _ in range(3))
+        totals = list(rest)
+        for point in points(list(map(trips, starts, ends, strides))):
+            terms = body(frame, map(np.int64, point))
+            totals = [combine(frame, pair)[0] for combine, *pair in zip(combiners, totals, terms)]
+        return totals
+
+    return step
+
+
+@planner("scf.forall")
+def _forall(op: Operation) -> Step:
+    block, ops, terminator = parts(op.regions[0])
+    shared: Sequence[Any] = block.args[len(block.args) - len(op.results) :]
+    inserts = list(terminator.regions[0].ops)
+    for insert in inserts:
+        if insert.name != "tensor.parallel_insert_slice" or insert.operands[1] not in shared:
+            raise unsupported(insert, "it is not a slice inserted into a shared output")
+    body = Plan(block.args, ops, [operand for insert in inserts for operand in insert.operands])
+
+    def step(frame: Frame, *operands: Any) -> list[Any]:
+        rest = iter(operands)
+        keys = ("staticLowerBound", "staticUpperBound", "staticStep")
+        starts, ends, strides = (filled(ints(op, key), rest) for key in keys)
+        initial = list(rest)
+        results = [np.array(tensor) for tensor in initial]
+        for point in points(list(map(trips, starts, ends, strides))):
+            yielded = iter(body(frame, [*map(np.int64, point), *initial]))
+            for insert in inserts:
+                source, _, *dynamic = islice(yielded, len(insert.operands))
+                write_slice(insert, source, results[shared.index(insert.operands[1])], dynamic)
+        return results
+
+    return step
