@@ -1,3 +1,8 @@
 """The passes that `plait-opt` runs, as name -> "module:Class". Each is imported when it is used."""
 
-PASSES: dict[str, str] = {}
+PASSES: dict[str, str] = {
+    "inline": "plait.transforms.inline_calls:InlineCalls",
+    "linalg-to-te": "plait.transforms.to_te:LinalgToTe",
+    "distribute-parallel": "plait.lowering.distribute:DistributeParallel",
+    "plan-memory": "plait.lowering.plan_memory:PlanMemory",
+}

@@ -1,0 +1,143 @@
+"""Walks the ops of one function, and hands each to the rule for its name."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from llvmlite import ir
+from xdsl.ir import Block, Operation, SSAValue
+
+from plait.dialects.base import location_of, unsupported
+from plait.lowering.llvm.builder import (
+    I1,
+    I64,
+    POINTER,
+    VOID,
+    Builder,
+    Type,
+    UnsupportedType,
+    Value,
+)
+from plait.support.diagnostics import Diagnostic
+from plait.targets import CpuTarget
+
+Rule = TypeVar("Rule", bound=Callable[..., Any])
+
+_RULES: dict[str, Callable[..., Any]] = {}
+
+
+def emits(*names: str) -> Callable[[Rule], Rule]:
+    """Register `rule(emitter, op, *operands)`, which returns a value, a list of them, or None.
+
+    A dialect's name stands for those of its ops that have no rule of their own.
+    """
+
+    def register(rule: Rule) -> Rule:
+        _RULES.update(dict.fromkeys(names, rule))
+        return rule
+
+    return register
+
+
+@dataclass
+class Unit:
+    """What the functions of one LLVM module share."""
+
+    target: CpuTarget
+    module: Any
+    symbols: dict[str, Value] = field(default_factory=dict)
+    """The functions and globals, by their MLIR names."""
+    failures: dict[Diagnostic, int] = field(default_factory=dict)
+    threads: int = 1
+
+    def unique(self, name: str) -> str:
+        """A symbol that shows a user's name, and can be taken for no other symbol."""
+        plain = "".join(c if c.isascii() and (c.isalnum() or c in "._") else "_" for c in name)
+        return self.module.get_unique_name(f"plait.{plain[:200]}")
+
+    def declare(
+        self,
+        name: str,
+        parameters: Sequence[Type],
+        results: Sequence[Type],
+        shared: Sequence[int] = (),
+    ) -> Value:
+        """A function that takes the frame first. Only the `shared` pointers may have aliases."""
+        result = ir.LiteralStructType(results) if results else VOID
+        signature = ir.FunctionType(result, [POINTER, *parameters])
+        function = ir.Function(self.module, signature, self.unique(name))
+        function.linkage = "internal"
+        function.attributes.add("noinline")
+        for position, argument in enumerate(function.args[1:]):
+            if argument.type == POINTER and position not in shared:
+                argument.add_attribute("noalias")
+        return function
+
+
+class Emitter:
+    """Fills one function. When a check fails, it notes that in the frame and returns at once."""
+
+    def __init__(self, unit: Unit, function: Value) -> None:
+        self.unit, self.function = unit, function
+        self.frame, *self.arguments = function.args
+        self.values: dict[SSAValue, Value] = {}
+        # The entry block is kept for stack slots.
+        self.builder = Builder(function.append_basic_block("entry"), unit.target)
+        start = self.new_block("start")
+        self.builder.branch(start)
+        self.builder.position_at_end(start)
+
+    def new_block(self, name: str) -> ir.Block:
+        return self.function.append_basic_block(name)
+
+    def inline(self, block: Block, arguments: Sequence[Value] = ()) -> list[Value]:
+        """Emit a block's ops at the builder's position, and return its terminator's operands."""
+        values = self.values
+        values.update(zip(block.args, arguments))
+        *body, terminator = block.ops
+        for op in body:
+            rule = _RULES.get(op.name) or _RULES.get(op.name.partition(".")[0])
+            if rule is None:
+                raise unsupported(op)
+            try:
+                results = rule(self, op, *[values[operand] for operand in op.operands])
+            except UnsupportedType as error:
+                raise unsupported(op, f"LLVM has no counterpart of {error}") from None
+            values.update(zip(op.results, results if isinstance(results, list) else [results]))
+        return [values[operand] for operand in terminator.operands]
+
+    def finish(self, results: Sequence[Value] = ()) -> None:
+        if not results:
+            self.builder.ret_void()
+            return
+        packed = ir.Constant(self.function.ftype.return_type, None)
+        for position, result in enumerate(results):
+            packed = self.builder.insert_value(packed, result, position)
+        self.builder.ret(packed)
+
+    def require(self, condition: Value, op: Operation, message: str) -> None:
+        """Fail the call unless the condition holds. Of several threads' failures, the first counts."""
+        failures = self.unit.failures
+        code = failures.setdefault(Diagnostic(message, location_of(op)), len(failures) + 1)
+        self._leave_unless(condition, code)
+
+    def propagate_failure(self) -> None:
+        """Return if the call has failed, in the function just called or on another thread."""
+        code = self.builder.load_atomic(self.frame, "monotonic", 8, typ=I64)
+        self._leave_unless(self.builder.compare("eq", code, 0), None)
+
+    def _leave_unless(self, condition: Value, code: int | None) -> None:
+        b = self.builder
+        passed, failed = self.new_block("passed"), self.new_block("failed")
+        b.cbranch(b.intrinsic("expect", condition, I1(1)), passed, failed)
+        b.position_at_end(failed)
+        if code is not None:
+            b.cmpxchg(self.frame, I64(0), I64(code), "monotonic")
+        result = self.function.ftype.return_type
+        if result == VOID:
+            b.ret_void()
+        else:
+            b.ret(ir.Constant(result, None))
+        b.position_at_end(passed)

@@ -1,0 +1,207 @@
+"""Rules for the ops that make, read and write memory. A memref is a pointer to its first element."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, cast
+
+from llvmlite import ir
+from xdsl.ir import Operation, SSAValue
+
+from plait.dialects.base import unsupported
+from plait.dialects.structure import integer, symbol
+from plait.lowering.llvm.arith import combine
+from plait.lowering.llvm.builder import (
+    I8,
+    I32,
+    I64,
+    POINTER,
+    VOID,
+    Builder,
+    Value,
+    element_of,
+    lane_type,
+    like,
+    llvm_type,
+    scalar_type,
+    stored_type,
+    width,
+)
+from plait.lowering.llvm.emitter import Emitter, emits
+from plait.runtime.translation import ALIGNMENT, ALLOCATE, FREE
+
+# `memref.atomic_rmw`'s kinds, in the order of upstream's enumeration.
+_ATOMIC_KINDS = [
+    "addf",
+    "addi",
+    "andi",
+    "assign",
+    "maximumf",
+    "maxnumf",
+    "maxsi",
+    "maxui",
+    "minimumf",
+    "minnumf",
+    "minsi",
+    "minui",
+    "mulf",
+    "muli",
+    "ori",
+    "xori",
+]
+
+
+class _Access:
+    """A place in a memref, and the conversions between its elements in memory and in registers."""
+
+    def __init__(
+        self, f: Emitter, memref: SSAValue, indices: Sequence[Value], inbounds: bool = True
+    ) -> None:
+        self.builder: Builder = f.builder
+        self.element = element_of(memref.type)
+        self.stored = stored_type(self.element)
+        self.alignment = width(self.stored) // 8
+        self.address = f.values[memref]
+        for index in indices:
+            self.address = f.builder.offset(self.address, index, self.stored, inbounds)
+
+    def encode(self, value: Value) -> Value:
+        return self.builder.resize(value, self.stored, signed=self.element != "i1")
+
+    def decode(self, value: Value) -> Value:
+        return self.builder.convert("trunc", value, scalar_type(self.element))
+
+    def read_masked(self, name: str, mask: Value, others: Value) -> Value:
+        others = self.encode(others)
+        return self.decode(self._masked(name, [self.address, mask, others], others.type, others))
+
+    def write_masked(self, name: str, mask: Value, value: Value) -> None:
+        value = self.encode(value)
+        self._masked(name, [value, self.address, mask], VOID, value)
+
+    def _masked(self, name: str, arguments: list[Value], result: Any, data: Value) -> Value:
+        overloads = [data.type, self.address.type]
+        call = self.builder.intrinsic(name, *arguments, result=result, overloads=overloads)
+        attributes = ir.ArgumentAttributes()
+        attributes.align = self.alignment
+        call.arg_attributes[1 if result == VOID else 0] = attributes
+        return call
+
+
+@emits("memref.load", "vector.load")
+def _load(f: Emitter, op: Operation, _: Value, *indices: Value) -> Value:
+    access = _Access(f, op.operands[0], indices)
+    type_ = like(llvm_type(op.results[0].type), access.stored)
+    return access.decode(f.builder.load(access.address, align=access.alignment, typ=type_))
+
+
+@emits("memref.store", "vector.store")
+def _store(f: Emitter, op: Operation, value: Value, _: Value, *indices: Value) -> None:
+    access = _Access(f, op.operands[1], indices)
+    f.builder.store(access.encode(value), access.address, access.alignment)
+
+
+# A masked access may start outside its memref, as the lanes there are off.
+
+
+@emits("vector.maskedload")
+def _masked_load(f: Emitter, op: Operation, _: Value, *operands: Value) -> Value:
+    *indices, mask, others = operands
+    return _Access(f, op.operands[0], indices, False).read_masked("masked.load", mask, others)
+
+
+@emits("vector.maskedstore")
+def _masked_store(f: Emitter, op: Operation, _: Value, *operands: Value) -> None:
+    *indices, mask, value = operands
+    _Access(f, op.operands[0], indices, False).write_masked("masked.store", mask, value)
+
+
+@emits("vector.gather")
+def _gather(f: Emitter, op: Operation, _: Value, *operands: Value) -> Value:
+    *indices, mask, others = operands
+    return _Access(f, op.operands[0], indices, False).read_masked("masked.gather", mask, others)
+
+
+@emits("vector.scatter")
+def _scatter(f: Emitter, op: Operation, _: Value, *operands: Value) -> None:
+    *indices, mask, value = operands
+    _Access(f, op.operands[0], indices, False).write_masked("masked.scatter", mask, value)
+
+
+@emits("memref.prefetch")
+def _prefetch(f: Emitter, op: Operation, _: Value, *indices: Value) -> None:
+    write, locality, data = (integer(op, k) for k in ("isWrite", "localityHint", "isDataCache"))
+    address = _Access(f, op.operands[0], indices, False).address
+    hints = I32(int(bool(write))), I32(locality), I32(int(bool(data)))
+    f.builder.intrinsic("prefetch", address, *hints, result=VOID)
+
+
+@emits("memref.atomic_rmw")
+def _atomic(f: Emitter, op: Operation, value: Value, _: Value, *indices: Value) -> Value:
+    b, access = f.builder, _Access(f, op.operands[1], indices)
+    kind = _ATOMIC_KINDS[integer(op, "kind")]
+    if kind == "addi" and value.type == access.stored:
+        return b.atomic_rmw("add", access.address, value, "monotonic")
+    word = ir.IntType(width(access.stored))
+    first = b.load_atomic(access.address, "monotonic", access.alignment, typ=word)
+    before, attempt, done = b.block, f.new_block("attempt"), f.new_block("exchanged")
+    b.branch(attempt)
+    b.position_at_end(attempt)
+    seen = b.phi(word)
+    old = access.decode(b.convert("bitcast", seen, lane_type(access.stored)))
+    new = value if kind == "assign" else combine(b, kind, access.element, old, value)
+    outcome = b.cmpxchg(access.address, seen, b.bits(access.encode(new)), "monotonic")
+    seen.add_incoming(first, before)
+    seen.add_incoming(b.extract_value(outcome, 0), b.block)
+    b.cbranch(b.extract_value(outcome, 1), done, attempt)
+    b.position_at_end(done)
+    return old
+
+
+def _static_count(op: Operation) -> int:
+    return cast(Any, op.results[0].type).element_count()
+
+
+def _result_element(op: Operation) -> Any:
+    llvm_type(op.results[0].type)
+    return stored_type(element_of(op.results[0].type))
+
+
+@emits("memref.alloca")
+def _alloca(f: Emitter, op: Operation, *sizes: Value) -> Value:
+    if sizes:
+        raise unsupported(op, "a buffer on the stack must have a static size")
+    return f.builder.stack(ir.ArrayType(_result_element(op), _static_count(op)), ALIGNMENT)
+
+
+@emits("memref.alloc")
+def _alloc(f: Emitter, op: Operation, *sizes: Value) -> Value:
+    b, element_bytes = f.builder, I64(width(_result_element(op)) // 8)
+    count = sizes[0] if sizes else I64(_static_count(op))
+    pointer = b.external(ALLOCATE, POINTER, f.frame, count, element_bytes)
+    pointer.callee.return_value.add_attribute("noalias")
+    granted = b.icmp_unsigned("!=", pointer, ir.Constant(POINTER, None))
+    f.require(granted, op, "cannot allocate a buffer: its size is negative, or memory has run out")
+    return pointer
+
+
+@emits("memref.dealloc")
+def _dealloc(f: Emitter, op: Operation, pointer: Value) -> None:
+    f.builder.external(FREE, VOID, f.frame, pointer)
+
+
+@emits("memref.view")
+def _view(f: Emitter, op: Operation, source: Value, shift: Value, *sizes: Value) -> Value:
+    llvm_type(op.results[0].type)
+    return f.builder.offset(source, shift, I8)
+
+
+@emits("memref.cast")
+def _cast(f: Emitter, op: Operation, source: Value) -> Value:
+    llvm_type(op.results[0].type)
+    return source
+
+
+@emits("memref.get_global")
+def _get_global(f: Emitter, op: Operation) -> Value:
+    return f.unit.symbols[symbol(op, "name")]

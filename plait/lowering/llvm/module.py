@@ -1,0 +1,152 @@
+"""Translates a module: its globals, its functions, and the exports that the runtime calls."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, cast
+
+from llvmlite import ir
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+
+from plait.dialects.attributes import ElementsAttr
+from plait.dialects.base import unsupported
+from plait.dialects.structure import data, symbol
+from plait.lowering.llvm import arith, control, memory, vectors
+from plait.lowering.llvm.builder import (
+    I64,
+    POINTER,
+    VOID,
+    Builder,
+    UnsupportedType,
+    element_of,
+    literals,
+    llvm_type,
+    stored_type,
+    width,
+)
+from plait.lowering.llvm.emitter import Emitter, Unit
+from plait.lowering.markers import ARENA
+from plait.runtime.translation import (
+    ALIGNMENT,
+    ARENA_WORD,
+    FIRST_ARGUMENT_WORD,
+    Export,
+    Global,
+    Translation,
+)
+from plait.support.diagnostics import nearest
+from plait.support.errors import VerifyError
+from plait.targets import CpuTarget
+
+RULES = (arith, control, memory, vectors)
+"""The modules whose import registers the rules."""
+
+# A constant of up to this many bytes goes in the text, where LLVM can fold reads of it.
+_INLINE_BYTES = 128
+
+
+def translate(module: ModuleOp, entry: str, target: CpuTarget) -> Translation:
+    """`entry` is exported, and so is `<entry>.init` if the module has it."""
+    functions = {
+        _name(op): op for op in module.ops if op.name == "func.func" and op.regions[0].blocks
+    }
+    if entry not in functions:
+        raise VerifyError(f"there is no function @{entry}", notes=nearest(entry, functions))
+    initializer = functions.get(f"{entry}.init")
+    unit = Unit(target, ir.Module("plait", ir.Context()))
+
+    hot = _globals_used(op for op in functions.values() if op is not initializer)
+    variables = [op for op in module.ops if op.name == "memref.global"]
+    external = [_define_global(unit, op, cold=_name(op) not in hot) for op in variables]
+    for name, op in functions.items():
+        signature = cast(Any, op.properties["function_type"])
+        with _types_of(op):
+            inputs, outputs = (
+                [*map(llvm_type, ts)] for ts in (signature.inputs, signature.outputs)
+            )
+        unit.symbols[name] = unit.declare(name, inputs, outputs)
+    for name, op in functions.items():
+        if len(op.regions[0].blocks) > 1:
+            raise unsupported(op, "its body has more than one block")
+        emitter = Emitter(unit, unit.symbols[name])
+        emitter.finish(emitter.inline(op.regions[0].block, emitter.arguments))
+
+    main = _export(unit, functions[entry], "plait_call")
+    setup = _export(unit, initializer, "plait_initialize") if initializer else None
+    _tune(unit)
+    bound = tuple(filter(None, external))
+    return Translation(str(unit.module), main, setup, bound, tuple(unit.failures), unit.threads)
+
+
+def _name(op: Operation) -> str:
+    return data(op, "sym_name")
+
+
+@contextmanager
+def _types_of(op: Operation) -> Iterator[None]:
+    try:
+        yield
+    except UnsupportedType as error:
+        raise unsupported(op, f"LLVM has no counterpart of {error}") from None
+
+
+def _globals_used(functions: Iterator[Operation]) -> set[str]:
+    uses = (op for each in functions for op in each.walk() if op.name == "memref.get_global")
+    return {symbol(op, "name") for op in uses}
+
+
+def _define_global(unit: Unit, op: Operation, cold: bool) -> Global | None:
+    """Returns what the runtime has to bind, unless the data is in the text."""
+    memref, initial = cast(Any, op.properties["type"]), op.properties.get("initial_value")
+    with _types_of(op):
+        element = element_of(memref)
+    layout = ir.ArrayType(stored_type(element), memref.element_count())
+    size = layout.count * width(layout.element) // 8
+    array = initial.data.array if isinstance(initial, ElementsAttr) else None
+    mutable = "constant" not in op.properties
+
+    variable: Any = ir.GlobalVariable(unit.module, layout, unit.unique(_name(op)))
+    variable.type, variable.global_constant = POINTER, not mutable
+    unit.symbols[_name(op)] = variable
+    if array is None or mutable or size > _INLINE_BYTES:
+        return Global(variable.name, size, array, mutable, cold)
+    variable.linkage, variable.align = "private", ALIGNMENT
+    variable.initializer = ir.Constant(layout, literals(array, element))
+    return None
+
+
+def _export(unit: Unit, op: Operation, name: str) -> Export:
+    """Define `name(frame)`, which calls the function with the frame's words."""
+    callee = unit.symbols[_name(op)]
+    parameters, results = callee.ftype.args[1:], getattr(callee.ftype.return_type, "elements", ())
+    if any(type_ not in (POINTER, I64) for type_ in (*parameters, *results)):
+        raise unsupported(op, "an entry may take and return only memrefs and indices")
+    has_arena = ARENA in op.attributes
+    end = FIRST_ARGUMENT_WORD + len(parameters) - has_arena
+    words = [*range(FIRST_ARGUMENT_WORD, end), ARENA_WORD]
+
+    function = ir.Function(unit.module, ir.FunctionType(VOID, [POINTER]), name)
+    b, frame = Builder(function.append_basic_block("entry"), unit.target), function.args[0]
+    arguments = [b.load(b.offset(frame, I64(n), I64), typ=t) for n, t in zip(words, parameters)]
+    packed = b.call(callee, [frame, *arguments])
+    for position in range(len(results)):
+        b.store(b.extract_value(packed, position), b.offset(frame, I64(end + position), I64))
+    b.ret_void()
+    arena = cast(Any, op.regions[0].block.args[-1].type).element_count() if has_arena else 0
+    return Export(name, arena)
+
+
+def _tune(unit: Unit) -> None:
+    bits = 8 * unit.target.vector_bytes
+    settings = {
+        "tune-cpu": unit.target.cpu,
+        # Without these, LLVM splits 512-bit vectors in two for most of Intel's cores.
+        "prefer-vector-width": bits,
+        "min-legal-vector-width": bits,
+    }
+    for function in unit.module.functions:
+        if function.blocks:
+            # `add` takes only the attributes that llvmlite has a list of.
+            function.attributes.update(["nounwind", *(f'"{k}"="{v}"' for k, v in settings.items())])

@@ -1,0 +1,21 @@
+"""The discardable attributes that the last MLIR level carries for the back end."""
+
+from __future__ import annotations
+
+from typing import Any, cast
+
+from xdsl.ir import Operation
+
+UNROLL = "plait.unroll"
+"""On an `scf.for` with constant bounds: unroll it fully."""
+
+WORKERS = "plait.workers"
+"""On an `scf.parallel` from 0 by 1: each iteration is a worker, and there are at most this many."""
+
+ARENA = "plait.arena"
+"""On a function: its last argument is scratch memory, a static `memref<…xi8>`."""
+
+
+def workers_of(loop: Operation) -> int | None:
+    marker = cast(Any, loop.attributes.get(WORKERS))
+    return None if marker is None else marker.value.data

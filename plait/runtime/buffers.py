@@ -1,0 +1,81 @@
+"""Makes the arrays that compiled code works on."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from plait.runtime.translation import ALIGNMENT, Global
+from plait.support.errors import CallError
+
+BYTE = np.dtype(np.uint8)
+
+# Below this size, aligning a result costs more than the split cache lines do.
+_ALIGN_FROM = 4096
+
+
+def aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    size = math.prod(shape) * dtype.itemsize
+    try:
+        raw = np.empty(size + ALIGNMENT, BYTE)
+    except (MemoryError, ValueError):
+        raise CallError(f"cannot allocate {size} bytes") from None
+    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % ALIGNMENT)
+
+
+def empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """An array that is aligned to a cache line if it is large."""
+    small = math.prod(shape) * dtype.itemsize < _ALIGN_FROM
+    return np.empty(shape, dtype) if small else aligned(shape, dtype)
+
+
+def is_plain(array: np.ndarray) -> bool:
+    """Whether compiled code can take the array as one pointer."""
+    flags = array.flags
+    return flags.c_contiguous and flags.aligned
+
+
+def plain_copy(array: np.ndarray) -> np.ndarray:
+    copy = empty(array.shape, array.dtype)
+    copy[...] = array
+    return copy
+
+
+def overlap(a: np.ndarray, b: np.ndarray) -> bool:
+    """Whether two arrays share an element. Interleaved views of one buffer do not."""
+    try:
+        return np.shares_memory(a, b, max_work=100_000)  # pyright: ignore[reportArgumentType]
+    except np.exceptions.TooHardError:
+        return True
+
+
+def storage(variable: Global) -> np.ndarray:
+    """A global's memory. A constant's own array serves if it is laid out well enough."""
+    data = variable.data
+    if data is None:
+        return aligned((variable.size,), BYTE)
+    placed = variable.cold or data.ctypes.data % ALIGNMENT == 0
+    if placed and is_plain(data) and not variable.mutable:
+        return data
+    copy = aligned(data.shape, data.dtype)
+    copy[...] = data
+    return copy
+
+
+class Foreign:
+    """Native memory as the base of NumPy arrays. `release` is called when the last has gone."""
+
+    def __init__(self, address: int, size: int, release: Callable[[], None] | None) -> None:
+        self.__array_interface__ = {
+            "version": 3,
+            "data": (address, False),
+            "shape": (size,),
+            "typestr": BYTE.str,
+        }
+        self._release = release
+
+    def __del__(self) -> None:
+        if self._release:
+            self._release()

@@ -1,0 +1,73 @@
+"""Optimises LLVM IR for a target, and links its machine code into this process."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from functools import cache
+from itertools import count
+
+import llvmlite.binding as llvm
+
+from plait.targets import CpuTarget
+
+# Code is generated for these and the target's features. Naming the core itself would let LLVM use
+# whatever else that core has, which `require_runnable` could not check.
+_BASELINES = {"x86_64": "x86-64", "aarch64": "generic"}
+
+_libraries = count()
+
+
+def optimize(text: str, target: CpuTarget) -> llvm.ModuleRef:
+    machine = _machine(target)
+    module = llvm.parse_assembly(text, llvm.create_context())
+    module.triple, module.data_layout = target.triple, str(machine.target_data)
+    module.verify()
+    options = llvm.create_pipeline_tuning_options(speed_level=2)
+    # Loops that ask for it in their metadata are still unrolled.
+    options.loop_unrolling = options.loop_interleaving = False
+    options.loop_vectorization = options.slp_vectorization = False
+    passes = llvm.create_pass_builder(machine, options)
+    passes.getModulePassManager().run(module, passes)
+    return module
+
+
+def assembly(module: llvm.ModuleRef, target: CpuTarget) -> str:
+    # Code generation rewrites the module that it is given.
+    return _machine(target).emit_assembly(module.clone())
+
+
+def load(
+    module: llvm.ModuleRef, target: CpuTarget, imports: Mapping[str, int], exports: Iterable[str]
+) -> llvm.ResourceTracker:
+    """The loaded code, which maps the exports to addresses and stays for as long as it is held."""
+    library = llvm.JITLibraryBuilder().add_object_img(_machine(target).emit_object(module.clone()))
+    library.add_current_process()
+    for symbol, address in imports.items():
+        library.import_symbol(symbol, address)
+    for symbol in exports:
+        library.export_symbol(symbol)
+    return library.link(_linker(), f"plait{next(_libraries)}")
+
+
+@cache
+def _initialize() -> None:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+
+
+@cache
+def _machine(target: CpuTarget) -> llvm.TargetMachine:
+    _initialize()
+    return llvm.Target.from_triple(target.triple).create_target_machine(
+        cpu=_BASELINES[target.architecture],
+        features=",".join(f"+{feature}" for feature in sorted(target.features)),
+        reloc="pic",
+        codemodel="small",
+    )
+
+
+@cache
+def _linker() -> llvm.LLJIT:
+    # JITLink keeps a library's sections together, as the small code model needs.
+    _initialize()
+    return llvm.create_lljit_compiler(use_jit_link=True)
