@@ -10,7 +10,7 @@ apply_patterns(module, [negate])
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from xdsl.ir import Operation, SSAValue
@@ -19,9 +19,10 @@ from xdsl.rewriter import InsertPoint
 
 from plait.dialects.base import location_of, set_name
 from plait.dialects.builder import Builder
+from plait.dialects.structure import inner_ops
 
-Replacement = Sequence[SSAValue] | None
-"""The values that take the place of an op's results, or None to leave the op where it is."""
+Replacement = Sequence[SSAValue | None] | None
+"""A value for each of an op's results (an unused one needs none), or None to leave the op."""
 Rewrite = Callable[[Operation, Builder], Replacement]
 
 
@@ -39,9 +40,10 @@ class OpPattern(RewritePattern):
         if values is None:
             return
         for old, new in zip(op.results, values, strict=True):
-            name = new.name_hint or old.name_hint
-            rewriter.replace_all_uses_with(old, new)
-            set_name(new, name)
+            if new is not None:
+                name = new.name_hint or old.name_hint
+                rewriter.replace_all_uses_with(old, new)
+                set_name(new, name)
         rewriter.erase(op)
 
 
@@ -61,7 +63,7 @@ def apply_patterns(root: Operation, patterns: Iterable[OpPattern]) -> None:
         for name in candidate.op_names:
             by_name[name].append(candidate)
 
-    pending = list(_inner_ops(root))[::-1]
+    pending = list(inner_ops(root))[::-1]
     while pending:
         op = pending.pop()
         if (block := op.parent) is None:
@@ -72,13 +74,9 @@ def apply_patterns(root: Operation, patterns: Iterable[OpPattern]) -> None:
             if op.parent is None:
                 break
         if op.parent is not None:
-            pending.extend(list(_inner_ops(op))[::-1])
+            pending.extend(list(inner_ops(op))[::-1])
             continue
         built = block.last_op if after is None else after.prev_op
         while built is not None and built is not before:
             pending.append(built)
             built = built.prev_op
-
-
-def _inner_ops(op: Operation) -> Iterator[Operation]:
-    return (inner for region in op.regions for block in region.blocks for inner in block.ops)

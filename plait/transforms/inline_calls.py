@@ -1,0 +1,115 @@
+"""Replaces each call with a copy of the function that it calls."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from plait.dialects.base import clone, location_of, set_name, unsupported
+from plait.dialects.builder import Builder
+from plait.dialects.sched import is_directive
+from plait.dialects.shapes import is_ranked
+from plait.dialects.structure import body_of, data, inner_ops, producer, symbol, terminator
+from plait.support.diagnostics import nearest, note
+from plait.support.errors import VerifyError
+from plait.support.names import Names
+from plait.transforms.patterns import OpPattern, Replacement, apply_patterns
+
+_REFERENCES = {"func.call": "callee", "func.constant": "value"}
+
+
+def inline_calls(module: Operation, entry: str | None = None) -> None:
+    """Inline every call in `entry` and erase the other functions, or else inline in them all.
+
+    A tensor or memref whose name is taken in the caller gets a suffix: `conv`, then `conv_1`.
+    """
+    functions = {data(op, "sym_name"): op for op in inner_ops(module) if op.name == "func.func"}
+    if entry is not None and entry not in functions:
+        message = f"there is no function @{entry}"
+        raise VerifyError(message, location_of(module), nearest(entry, functions))
+    if entry is not None and not functions[entry].regions[0].blocks:
+        raise VerifyError(f"@{entry} is only declared", location_of(functions[entry]))
+
+    callers = list(functions) if entry is None else [entry]
+    _check_calls(functions, callers)
+    for caller in callers:
+        _inline_into(functions[caller], functions)
+    for name in functions.keys() - callers:
+        functions[name].detach()
+        functions[name].erase()
+
+
+def _check_calls(functions: dict[str, Operation], callers: Iterable[str]) -> None:
+    """Refuse what cannot be inlined, before anything has changed."""
+    calls: dict[str, dict[str, Operation]] = {}
+    pending = list(callers)
+    while pending:
+        if (caller := pending.pop()) in calls:
+            continue
+        references = (op for op in functions[caller].walk() if op.name in _REFERENCES)
+        calls[caller] = {symbol(op, _REFERENCES[op.name]): op for op in references}
+        for name, call in calls[caller].items():
+            if not functions[name].regions[0].blocks:
+                raise unsupported(call, f"@{name} is only declared")
+            if directive := next(filter(is_directive, inner_ops(functions[name])), None):
+                raise VerifyError(
+                    f"cannot schedule inside @{name}, which is inlined where it is called",
+                    location_of(directive),
+                    [note("move the directive to the function that is compiled")],
+                )
+            pending.append(name)
+    try:
+        TopologicalSorter(calls).prepare()
+    except CycleError as error:
+        cycle = error.args[1][::-1]
+        path = " calls ".join(f"@{name}" for name in cycle)
+        raise unsupported(calls[cycle[-2]][cycle[-1]], f"it is recursive ({path})") from None
+
+
+def _named_buffers(op: Operation) -> Iterator[tuple[SSAValue, str]]:
+    results = (result for inner in op.walk() for result in inner.results)
+    return ((value, value.name_hint) for value in results if value.name_hint and is_ranked(value))
+
+
+def _inline_into(caller: Operation, functions: dict[str, Operation]) -> None:
+    if not caller.regions[0].blocks:
+        return
+    names = Names(name for _, name in _named_buffers(caller))
+    names.reserve(argument.name_hint for argument in body_of(caller).args)
+
+    def inline(call: Operation, build: Builder) -> Replacement:
+        arguments = list(call.operands)
+        direct = call.name == "func.call"
+        if (reference := call if direct else producer(arguments.pop(0), "func.constant")) is None:
+            raise unsupported(call, "its callee is not known until run time")
+        body = body_of(functions[symbol(reference, _REFERENCES[reference.name])])
+        values: dict[SSAValue, SSAValue] = dict(zip(body.args, arguments))
+        for op in list(body.ops)[:-1]:
+            for value, name in _named_buffers(build.insert(clone(op, values))):
+                set_name(value, names.claim(name))
+        return [values[result] for result in terminator(body).operands]
+
+    def erase_reference(op: Operation, _: Builder) -> Replacement:
+        if op.results[0].first_use is not None:
+            raise unsupported(op, "a function can only be called, not used as a value")
+        return [None]
+
+    apply_patterns(caller, [OpPattern({"func.call", "func.call_indirect"}, inline)])
+    apply_patterns(caller, [OpPattern({"func.constant"}, erase_reference)])
+
+
+@dataclass(frozen=True)
+class InlineCalls(ModulePass):
+    """Inline every call. With an entry, keep that function alone."""
+
+    name = "inline"
+    entry: str | None = None
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        inline_calls(op, self.entry)
