@@ -1,0 +1,109 @@
+"""Element types: their spellings, ranges, promotions and conversions.
+
+A dtype is a scalar type's MLIR name: "f32", "i48", "i1" for truth values, "index" for axes.
+"""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from plait.dialects.scalars import bit_width, is_float, numpy_type
+from plait.support.diagnostics import note
+from plait.te.graph import mistake
+
+BOOL, INDEX, DEFAULT_INTEGER, DEFAULT_FLOAT = "i1", "index", "i32", "f32"
+Number = bool | int | float
+
+_SPELLINGS = {
+    **{name: name for name in ("f16", "bf16", "f32", "f64", INDEX)},
+    **{"float16": "f16", "bfloat16": "bf16", "float32": "f32", "float64": "f64", "bool": BOOL},
+}
+
+
+def named(spelling: Any) -> str:
+    """The dtype for MLIR's name, TVM's name, or a NumPy type."""
+    text = spelling
+    if isinstance(spelling, np.dtype | type):
+        with suppress(TypeError):
+            text = np.dtype(spelling).name
+    if isinstance(text, str):
+        if text in _SPELLINGS:
+            return _SPELLINGS[text]
+        if (match := re.fullmatch(r"i(?:nt)?([1-9][0-9]?)", text)) and int(match[1]) <= 64:
+            return f"i{match[1]}"
+    known = "the dtypes are f16, bf16, f32, f64, bool, index, and the signed integers i2 to i64"
+    raise mistake(f"unknown dtype {text!r}", note(known))
+
+
+def limits(dtype: str) -> tuple[Number, Number]:
+    """The least and the greatest finite value."""
+    if is_float(dtype):
+        most = float(ml_dtypes.finfo(numpy_type(dtype)).max)
+        return -most, most
+    half = 1 << bit_width(dtype) - 1
+    return (False, True) if dtype == BOOL else (-half, half - 1)
+
+
+def represented(number: Number, dtype: str) -> Number:
+    """A number as the type holds it. A float is rounded, and an integer must fit."""
+    least, most = limits(dtype)
+    with np.errstate(over="ignore"), suppress(OverflowError):
+        if is_float(dtype):
+            return float(numpy_type(dtype).type(float(number)))
+        if least <= number <= most and number == int(number):
+            return int(number)
+    raise mistake(f"{number} is not a value of type {dtype}")
+
+
+def for_number(number: Number, beside: str | None = None) -> str:
+    """The type of a Python number: that of the other operand, unless it is of a lesser kind."""
+    if isinstance(number, bool):
+        return beside or BOOL
+    if isinstance(number, int):
+        return arithmetic(beside or BOOL)
+    return floating(beside or BOOL)
+
+
+def arithmetic(dtype: str) -> str:
+    """Truth values count as 0 and 1."""
+    return DEFAULT_INTEGER if dtype == BOOL else dtype
+
+
+def floating(dtype: str) -> str:
+    return dtype if is_float(dtype) else DEFAULT_FLOAT
+
+
+def promoted(first: str, second: str) -> str:
+    """The type in which two operands meet: a float over an integer, and else the wider."""
+    if {first, second} == {"f16", "bf16"}:
+        return "f32"
+    return max(first, second, key=lambda dtype: (is_float(dtype), bit_width(dtype), dtype != INDEX))
+
+
+def narrows(source: str, target: str) -> bool:
+    return promoted(source, target) != target and {source, target} != {INDEX, "i64"}
+
+
+def conversion(source: str, target: str) -> list[tuple[str, str]]:
+    """The ops that convert a value, each with its result type. The target is not BOOL."""
+    if source == target:
+        return []
+    if {source, target} == {"f16", "bf16"}:
+        return conversion(source, "f32") + conversion("f32", target)
+    if INDEX in (source, target):
+        if is_float(source) or is_float(target) or source == BOOL:
+            return conversion(source, "i64") + conversion("i64", target)
+        return [("arith.index_cast", target)]
+    widens = bit_width(target) > bit_width(source)
+    if is_float(source):
+        name = ("extf" if widens else "truncf") if is_float(target) else "fptosi"
+    elif source == BOOL:
+        name = "uitofp" if is_float(target) else "extui"
+    else:
+        name = "sitofp" if is_float(target) else "extsi" if widens else "trunci"
+    return [(f"arith.{name}", target)]
