@@ -1,0 +1,86 @@
+"""Answers questions about the uses of SSA values in structured control flow."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from plait.dialects.scalars import scalar_name
+
+LOOPS = {"affine.for", "affine.parallel", "scf.for", "scf.forall", "scf.parallel", "scf.while"}
+VIEWS = {
+    *("memref.assume_alignment", "memref.cast", "memref.collapse_shape", "memref.expand_shape"),
+    *("memref.distinct_objects", "memref.extract_strided_metadata", "memref.memory_space_cast"),
+    *("memref.reinterpret_cast", "memref.reshape", "memref.subview", "memref.transpose"),
+    "memref.view",
+}
+_READERS = {
+    *("affine.load", "affine.prefetch", "memref.dealloc", "memref.dim", "memref.load"),
+    *("memref.prefetch", "memref.rank", "memref.realloc"),
+    *("tensor.dim", "tensor.extract", "tensor.rank"),
+}
+_COPIES = ("memref.copy", "te.store", "tensor.insert_slice", "tensor.parallel_insert_slice")
+"""These only read their first operand."""
+
+
+def _block_of(value: SSAValue) -> Block | None:
+    return value.owner if isinstance(value.owner, Block) else value.owner.parent
+
+
+class Liveness:
+    def __init__(self) -> None:
+        self._positions: dict[Operation, int] = {}
+
+    def _position(self, op: Operation) -> int:
+        if op not in self._positions and op.parent:
+            self._positions.update((other, n) for n, other in enumerate(op.parent.ops))
+        return self._positions[op]
+
+    def is_needed(self, value: SSAValue, op: Operation, inside: bool = False) -> bool:
+        """Whether a use of the value may run after the op, or, if asked, inside it."""
+        home, repeats = _block_of(value), False
+        # For each block from the op's up to the value's: the op in it that holds ours, and
+        # whether the block runs more than once for one definition of the value.
+        chain: list[Operation] = [op]
+        while chain[-1].parent is not home:
+            if (parent := chain[-1].parent_op()) is None:
+                return False
+            chain.append(parent)
+        places: dict[Block | None, tuple[Operation, bool]] = {}
+        for holder in reversed(chain):
+            places[holder.parent] = holder, repeats
+            repeats = repeats or holder.name in LOOPS
+        for use in value.uses:
+            user, below = use.operation, None
+            while user.parent not in places:
+                user, below = user.parent_op() or op, user
+            holder, repeats = places[user.parent]
+            if repeats or self._position(user) > self._position(holder):
+                return True
+            if user is holder and below and (inside if holder is op else holder.name in LOOPS):
+                return True
+        return False
+
+
+def captured(op: Operation) -> list[SSAValue]:
+    """The values from outside that the op's regions use."""
+    inner = [other for other in op.walk() if other is not op]
+    blocks = {other.parent for other in inner}
+    used = (value for other in inner for value in other.operands)
+    return [value for value in dict.fromkeys(used) if _block_of(value) not in blocks]
+
+
+def written(op: Operation) -> Iterator[SSAValue]:
+    """The arrays that the op and its regions may write. Handing one on counts as writing it."""
+    for inner in op.walk():
+        if inner.name in _READERS or inner.name in VIEWS:
+            continue
+        for value in inner.operands[inner.name in _COPIES :]:
+            while isinstance(view := value.owner, Operation) and view.name in VIEWS:
+                if view.name == "memref.distinct_objects":
+                    value = view.operands[list(view.results).index(value)]
+                else:
+                    value = view.operands[0]
+            if scalar_name(value.type) is None:
+                yield value
