@@ -8,7 +8,7 @@ from lark import Token
 from xdsl.ir import Operation
 
 from plait.dialects.module import Module
-from plait.dialects.syntax.table import ABBREVIATIONS
+from plait.dialects.syntax.table import full_name
 from plait.parser.draft import Draft, Scope, bind_results
 from plait.parser.formats import follow_format
 from plait.parser.reader import Parts, WrittenOp
@@ -22,7 +22,7 @@ def build_module(written: list[WrittenOp], source: Source) -> Module:
     def build(op: WrittenOp, scope: Scope) -> Operation:
         token = op.name
         generic = token.type == "GENERIC_NAME"
-        name = token[1:-1] if generic else ABBREVIATIONS.get(token.value, token.value)
+        name = token[1:-1] if generic else full_name(token.value)
         draft = Draft(name, token, source.location(token), scope, build)
         if generic:
             _follow_generic(draft, op.parts)

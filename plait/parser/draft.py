@@ -14,17 +14,15 @@ from xdsl.traits import IsTerminator
 from plait.dialects.attributes import KeywordAttr, PositionAttr
 from plait.dialects.base import create, int_array, segment_sizes, set_name
 from plait.dialects.module import Module
+from plait.dialects.shapes import INDEX
 from plait.dialects.syntax.table import ISOLATED, Syntax, syntax_of
 from plait.parser.literals import read_integer
 from plait.parser.reader import Parts, WrittenOp
 from plait.parser.source import Misread, shorten
-from plait.parser.types import scalar_type
 from plait.support.diagnostics import Location, nearest
 
 Argument = tuple[Token, Attribute]
 Entries = Mapping[str, Attribute] | None
-
-INDEX = scalar_type("index")
 
 _PACK = re.compile(r"(%[\w$.-]+)\s*(?::\s*(\d+))?")
 _COMMENT = re.compile(r"//.*")
@@ -52,7 +50,7 @@ class Scope:
                 set_name(value, name[1:])
 
     def use(self, token: Token, type: Attribute | None = None) -> SSAValue:
-        name, _, number = token.partition("#")
+        name, _, number = token.value.partition("#")
         if name not in self._values:
             raise Misread(f"undefined value {name}", token, nearest(name, self._values))
         definition, values = self._values[name]

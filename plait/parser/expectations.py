@@ -37,7 +37,7 @@ _WORDS = {
     "VALUE": "a value such as %name",
     "VISIBILITY": "a visibility",
 }
-_TYPE = "SCALAR_TYPE TYPE_ALIAS SHAPED COMPLEX TUPLE LPAR"
+_TYPE = "SCALAR_TYPE SIMPLE_SHAPED TYPE_ALIAS SHAPED COMPLEX TUPLE LPAR"
 _CONSTANT = "DENSE RESOURCE ALIAS NUMBER BOOLEAN STRING"
 _ATTRIBUTE = "UNIT ARRAY STRIDED LOC AFFINE_MAP AFFINE_SET MNEMONIC SYMBOL LSQB LBRACE"
 _PHRASES = {
@@ -54,7 +54,7 @@ _OP_NAME = re.compile(r'"([^"]*)"|([A-Za-z_].*)')
 
 def syntax_error(source: Source, offset: int, expected: set[str], lark: Lark) -> ParseError:
     match = _WORD.match(source.text, offset)
-    found = match[0] if match else ""
+    found = match[0] if match and not source.text.startswith("//", offset) else ""
     if "OPNAME" in expected and (named := _OP_NAME.fullmatch(found)):
         name = named[1] or named[2] or ""
         if not is_op(name):

@@ -11,7 +11,7 @@ from lark import Lark, Token
 from lark.lexer import PatternRE, PatternStr, TerminalDef
 
 from plait.dialects.syntax.formats import Element
-from plait.dialects.syntax.table import ABBREVIATIONS, DIALECT_SYNTAX, SYNTAX, is_op, syntax_of
+from plait.dialects.syntax.table import DIALECT_SYNTAX, SYNTAX, full_name, is_op, syntax_of
 
 UNKNOWN_OP = "UNKNOWN_OP"
 """The type of a name that is no op's. No rule takes it."""
@@ -22,7 +22,7 @@ def build_parser(reader: object, **options: Any) -> Lark:
     text, terminals = _complete_grammar()
 
     def retype_custom(token: Token) -> Token:
-        name = ABBREVIATIONS.get(token, token)
+        name = full_name(token.value)
         syntax = syntax_of(name) if is_op(name) else None
         token.type = terminals[id(syntax)] if syntax else UNKNOWN_OP
         return token
@@ -64,7 +64,7 @@ def _complete_grammar() -> tuple[str, dict[int, str]]:
             body = syntax.shape or " ".join(map(spell, syntax.format))
             terminals[id(syntax)] = shapes.setdefault(body, f"SHAPE_{len(shapes)}")
     lines = [
-        files(__package__).joinpath("grammar.lark").read_text(encoding="utf-8"),
+        files("plait.parser").joinpath("grammar.lark").read_text(encoding="utf-8"),
         f"%declare {' '.join(shapes.values())}",
         "custom: " + " | ".join(f"{terminal} {body}" for body, terminal in shapes.items()),
         *(f"{rule}: {body} | -> absent" for body, rule in optionals.items()),

@@ -16,6 +16,7 @@ from plait.dialects.syntax.literals import storage_type
 from plait.parser.source import Misread, shorten
 
 _ESCAPES = {b"n": b"\n", b"t": b"\t", b'"': b'"', b"\\": b"\\"}
+_INDEX_RANGE = builtin.IntegerType(64, builtin.Signedness.SIGNED)
 _FLOAT = re.compile(r"-?\d+\.\d*(?:[eE][-+]?\d+)?")
 _INTEGER = re.compile(r"-?(?:(0x[0-9A-Fa-f]{1,1000})|\d{1,1000})")
 
@@ -37,7 +38,7 @@ def read_string(token: Token, skip: int = 0) -> str:
 
 
 def read_integer(token: Token) -> int:
-    """A size, position or coefficient. The least 64-bit integer is taken: it marks dynamic sizes."""
+    """A size, position or coefficient. It cannot be -2**63, which marks dynamic sizes."""
     value = _integer(token, token)
     if abs(value) >= 2**63:
         raise Misread(f"{shorten(token)} does not fit in 64 bits", token)
@@ -144,8 +145,7 @@ def _integer_of(type: builtin.IntegerType | builtin.IndexType, text: str, at: To
     if text in ("true", "false") and type == builtin.i1:
         return -(text == "true")
     value = _integer(text, at)
-    ranged = builtin.IntegerType(64, builtin.Signedness.SIGNED)
-    held = (type if isinstance(type, builtin.IntegerType) else ranged).normalized_value(value)
+    held = (type if isinstance(type, builtin.IntegerType) else _INDEX_RANGE).normalized_value(value)
     if held is None:
         raise Misread(f"{shorten(text)} does not fit in {type}", at)
     return held

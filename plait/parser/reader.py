@@ -7,7 +7,7 @@ its regions' arguments have no types yet.
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -108,18 +108,15 @@ class Reader(threading.local):
         return builtin.UnknownLoc()
 
     def scalar_type(self, parts: Parts) -> Attribute:
-        try:
-            return types.scalar_type(parts[0].value)
-        except ValueError as error:
-            raise Misread(str(error), parts[0]) from None
+        return _type(parts[0], types.scalar_type)
+
+    def simple_shaped_type(self, parts: Parts) -> Attribute:
+        return _type(parts[0], types.simple_shaped_type)
 
     def shaped_type(self, parts: Parts) -> Attribute:
         keyword, sizes, element, *extras = parts
         given = [extra for extra in extras if extra is not None]
-        try:
-            return types.shaped_type(keyword.value, sizes.value if sizes else "", element, *given)
-        except ValueError as error:
-            raise Misread(str(error), keyword) from None
+        return _type(keyword, types.shaped_type, sizes.value if sizes else "", element, *given)
 
     def type_alias(self, parts: Parts) -> Attribute:
         if "." in parts[0]:
@@ -192,7 +189,7 @@ class Reader(threading.local):
 
     def elements(self, parts: Parts) -> ElementsAttr:
         (keyword, data), type = parts
-        if keyword == "dense":
+        if keyword.type == "DENSE":
             return ElementsAttr(Elements(type, literals.read_dense(data, type, keyword)))
         elements = Elements(type, np.empty(0), literals.read_string(data))
         self._unresolved.append((data, elements))
@@ -250,6 +247,13 @@ def keyword_attribute(mnemonic: str, body: Body) -> KeywordAttr:
     if "fast" in given or ("fast" in known and given.issuperset(flags)):
         return KeywordAttr((mnemonic, "fast"))
     return KeywordAttr((mnemonic, ",".join(flag for flag in flags if flag in given) or "none"))
+
+
+def _type(first: Token, build: Callable[..., Attribute], *rest: object) -> Attribute:
+    try:
+        return build(first.value, *rest)
+    except ValueError as error:
+        raise Misread(str(error), first) from None
 
 
 def _is_alignment(prefix: bytes) -> bool:

@@ -1,4 +1,7 @@
-"""Builds types from their written parts. Equal types are mostly one object, and compare at once."""
+"""Builds types from their written parts, or raises `ValueError`.
+
+The caches make equal types mostly one object, so that comparing them is quick.
+"""
 
 from __future__ import annotations
 
@@ -35,7 +38,6 @@ _NONE = builtin.NoneAttr()
 
 @lru_cache(maxsize=256)
 def scalar_type(name: str) -> Attribute:
-    """Raises `ValueError`, as does `shaped_type`."""
     if name in _NAMED:
         return _NAMED[name]
     match = re.fullmatch(r"([su]?)i(\d{1,9})", name)
@@ -44,6 +46,14 @@ def scalar_type(name: str) -> Attribute:
     if not 1 <= int(match[2]) <= MAX_INTEGER_WIDTH:
         raise ValueError(f"an integer type has 1 to {MAX_INTEGER_WIDTH} bits")
     return builtin.IntegerType(int(match[2]), _SIGNEDNESS[match[1]])
+
+
+@lru_cache(maxsize=4096)
+def simple_shaped_type(text: str) -> Attribute:
+    """A type such as `tensor<4x?xf32>`."""
+    keyword, _, rest = text[:-1].partition("<")
+    sizes, x, element = rest.rpartition("x")
+    return shaped_type(keyword, sizes + x, scalar_type(element))
 
 
 @lru_cache(maxsize=4096)

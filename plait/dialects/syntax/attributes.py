@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from xdsl.dialects import builtin
 from xdsl.ir import Attribute
-from xdsl.utils.type import get_element_type_or_self
 
 from plait.dialects.attributes import Elements, ElementsAttr, KeywordAttr
+from plait.dialects.shapes import element_of
 from plait.dialects.syntax.affine import map_text, set_text
 from plait.dialects.syntax.literals import (
     blob_text,
@@ -133,7 +133,7 @@ class AttributeWriter:
     def elements(self, data: Elements) -> str:
         """Constant data, without its type."""
         if data.resource is None:
-            width = getattr(get_element_type_or_self(data.type), "bitwidth", 64)
+            width = getattr(element_of(data.type), "bitwidth", 64)
             return f"dense<{dense_text(data.array, width)}>"
         # Modules that were parsed apart and then joined may use one key for different data.
         for key in (f"{data.resource}_{n}" if n else data.resource for n in count()):
@@ -151,7 +151,7 @@ class AttributeWriter:
         rest = ", ".join(map(self.short, _present(shaped.element_type, *extras)))
         return f"{keyword}<{''.join(f'{size}x' for size in sizes)}{rest}>"
 
-    def _dense_array(self, array: builtin.DenseArrayBase) -> str:
+    def _dense_array(self, array: Any) -> str:
         numbers = np.array(array.get_values(), storage_type(array.elt_type))
         listed = ", ".join(map(number_text, numbers))
         return f"array<{array.elt_type}{listed and ': '}{listed}>"

@@ -82,7 +82,7 @@ class Printer(AttributeWriter):
                     self.names.define(argument, default)
                 if number or (labelled and (block.args or block.is_empty)):
                     lines.append(outer + self._label(block, number))
-                lines += [self.operation(op) for op in block.ops if not _is_bare(op, terminator)]
+                lines += map(self.operation, (o for o in block.ops if not _is_bare(o, terminator)))
         self._indent = outer
         return "\n".join([*lines, outer + "}"])
 
@@ -106,9 +106,7 @@ class Printer(AttributeWriter):
         if syntax is None or not _fits(op, syntax):
             return None
         if syntax.shape:
-            rest = "".join(
-                f" {piece}" for piece in WRITERS[syntax.shape](self, op, syntax) if piece
-            )
+            rest = " ".join(["", *filter(None, WRITERS[syntax.shape](self, op, syntax))])
         elif (rest := write_format(self, op, syntax)) is None:
             return None
         parent = op.parent_op()

@@ -59,8 +59,9 @@ def write_format(p: Printer, op: Operation, syntax: Syntax) -> str | None:
             case _:
                 return p.signature(op.operand_types, op.result_types)
 
-    def sequence(elements: Iterable[Element]) -> str:
-        return "".join(" " * e.spaced + text for e in elements if (text := write(e)))
+    def sequence(elements: Sequence[Element]) -> str:
+        texts = list(map(write, elements))
+        return "".join(" " * e.spaced + text for e, text in zip(elements, texts) if text)
 
     text = sequence(syntax.format).removeprefix(" ")
     return text if text[:1] in ("", "(") else f" {text}"

@@ -1,4 +1,4 @@
-"""A writer for each irregular shape. It gives the pieces after the op's name, to be spaced apart."""
+"""A writer for each irregular shape. It gives the pieces of text that follow the op's name."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from plait.dialects.base import ints, segments
 from plait.dialects.syntax.formats import KINDS
 from plait.dialects.syntax.literals import identifier, quoted
 from plait.dialects.syntax.regular import applied, mixed, subscripts
-from plait.dialects.syntax.table import Syntax
+from plait.dialects.syntax.table import Syntax, implied_maps
 
 if TYPE_CHECKING:
     from plait.dialects.syntax.printer import Printer
@@ -149,9 +149,10 @@ def linalg_generic(p: Printer, op: Operation, syntax: Syntax) -> Pieces:
 
 @_writer
 def linalg_named(p: Printer, op: Operation, _: Syntax) -> Pieces:
-    settings = [key for key in ("kind", "indexing_maps") if key in op.properties]
-    yield from (f"{key} = {p.text(op.properties[key])}" for key in settings)
-    yield from (p.attributes(op, *settings), *_ins_outs(p, *segments(op)), p.arrow(op))
+    implied = {"kind": None, "indexing_maps": implied_maps(op.name, tuple(op.operands))}
+    for key, default in implied.items():
+        yield "" if _get(op, key) in (None, default) else f"{key} = {p.text(_get(op, key))}"
+    yield from (p.attributes(op, *implied), *_ins_outs(p, *segments(op)), p.arrow(op))
 
 
 @_writer

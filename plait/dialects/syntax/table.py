@@ -11,10 +11,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from xdsl.dialects import builtin
-from xdsl.ir import Attribute
-from xdsl.utils.type import get_element_type_or_self
+from xdsl.ir import Attribute, SSAValue
+from xdsl.ir.affine import AffineMap
 
 from plait.dialects.base import OPS
+from plait.dialects.linalg_named import named_maps
+from plait.dialects.shapes import element_of, is_ranked, rank_of
 from plait.dialects.syntax.formats import Element, flatten, parse_format
 
 Inference = Callable[[Sequence[Any]], Sequence[Attribute]]
@@ -78,7 +80,7 @@ def _like(*positions: int) -> Inference:
 def _element(types: Sequence[Any]) -> list[Attribute]:
     if not isinstance(types[0], builtin.ShapedType):
         raise ValueError("needs a ranked tensor or memref")
-    return [get_element_type_or_self(types[0])]
+    return [element_of(types[0])]
 
 
 def _truth(types: Sequence[Any]) -> list[Attribute]:
@@ -347,6 +349,21 @@ ABBREVIATIONS = {
 }
 ISOLATED = frozenset({"builtin.module", "func.func"})
 """The ops whose regions see no value from outside."""
+
+
+def implied_maps(name: str, operands: Sequence[SSAValue]) -> Attribute | None:
+    """The `indexing_maps` that a named linalg op holds when its custom form gives none."""
+    if name in ("linalg.matmul", "linalg.batch_matmul", "linalg.batch_reduce_matmul"):
+        maps = named_maps(name, (), ())
+    elif name == "linalg.elementwise" and all(map(is_ranked, operands)):
+        maps = [AffineMap.identity(rank_of(operands[-1]))] * len(operands)
+    else:
+        return None
+    return builtin.ArrayAttr(map(builtin.AffineMapAttr, maps))
+
+
+def full_name(written: str) -> str:
+    return ABBREVIATIONS.get(written, written)
 
 
 def is_op(name: str) -> bool:

@@ -9,9 +9,10 @@ from xdsl.ir import SSAValue
 from xdsl.ir.affine import AffineMap, AffineSymExpr
 
 from plait.dialects.attributes import Elements, ElementsAttr
+from plait.dialects.shapes import INDEX
 from plait.dialects.syntax.formats import KINDS
 from plait.parser.affine import inline_map
-from plait.parser.draft import INDEX, Draft, Entries
+from plait.parser.draft import Draft, Entries
 from plait.parser.formats import read_property
 from plait.parser.literals import read_integer
 from plait.parser.reader import Parts

@@ -6,11 +6,12 @@ from typing import Any, cast
 
 from xdsl.dialects import builtin
 from xdsl.ir import Attribute, Block, Region, SSAValue
-from xdsl.utils.type import get_element_type_or_self
 
 from plait.dialects.attributes import KeywordAttr, PositionAttr
 from plait.dialects.base import OPS, create, int_array
 from plait.dialects.linalg_named import implicit_body
+from plait.dialects.shapes import element_of
+from plait.dialects.syntax.table import implied_maps
 from plait.parser.draft import Draft, Entries
 from plait.parser.literals import read_integer
 from plait.parser.reader import Parts
@@ -62,6 +63,8 @@ def linalg_named(
     for entries in (given, properties, leading, trailing):
         op.annotate(entries)
     _imply_body(op, inputs, outputs)
+    if maps := implied_maps(op.name, op.operands):
+        op.properties.setdefault("indexing_maps", maps)
 
 
 def linalg_transpose(
@@ -148,7 +151,7 @@ def _add_combiner(op: Draft, payload: Parts, body: Parts, order: list[int]) -> N
     name, attributes = payload
     if name not in OPS:
         raise Misread(f"unknown op '{name}'", name, nearest(name, OPS))
-    block = Block(arg_types=[get_element_type_or_self(v.type) for v in op.operands])
+    block = Block(arg_types=[element_of(v.type) for v in op.operands])
     inner = op.sibling(name.value, name)
     inner.operands = [block.args[position] for position in order]
     inner.results = [block.args[-1].type]

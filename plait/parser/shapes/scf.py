@@ -9,7 +9,8 @@ from xdsl.dialects import builtin
 from xdsl.ir import Attribute, SSAValue
 
 from plait.dialects.base import int_array
-from plait.parser.draft import INDEX, Argument, Draft, Entries
+from plait.dialects.shapes import INDEX
+from plait.parser.draft import Argument, Draft, Entries
 from plait.parser.literals import read_integer
 from plait.parser.reader import Parts
 

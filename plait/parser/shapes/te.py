@@ -5,7 +5,8 @@ from __future__ import annotations
 from lark import Token
 from xdsl.dialects import builtin
 
-from plait.parser.draft import INDEX, Argument, Draft, Entries
+from plait.dialects.shapes import INDEX
+from plait.parser.draft import Argument, Draft, Entries
 from plait.parser.literals import read_string
 from plait.parser.reader import Parts
 
