@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from typing import cast
 
 from xdsl.dialects import builtin
-from xdsl.ir import Operation
+from xdsl.ir import Attribute, Operation
 
 from plait.dialects.attributes import ElementsAttr
 from plait.dialects.base import Verifier, invalid
@@ -98,7 +99,7 @@ def _check_constant(op: Operation) -> None:
         written = value.type
     else:
         raise invalid(op, "needs a number or dense elements as its 'value'")
-    expect_types(op, "a result", op.results, [written])  # pyright: ignore[reportArgumentType]
+    expect_types(op, "a result", op.results, [cast(Attribute, written)])
 
 
 def _cast(requirement: str, allows: Callable[[str, str], bool]) -> Verifier:

@@ -224,7 +224,7 @@ class _Body(Builder):
             state = self.apply("add", self.cast(index, i32), state)
             state = self.apply("mul", state, self.constant(1103515245, i32))
             state = self.apply("add", state, self.constant(12345, i32))
-        drawn = self.apply("add", self.constant(2**31 - 1, f64), self.cast(state, f64))
+        drawn = self.apply("add", self.cast(state, f64), self.constant(2**31 - 1, f64))
         scale = self.apply("mul", self.apply("sub", high, low), self.constant(2.3283064e-10, f64))
         return self.cast(self.apply("add", self.apply("mul", drawn, scale), low))
 

@@ -118,7 +118,7 @@ def _check_reinterpret(op: Operation) -> None:
     expect_elements(op, op.operands[0], result)
     checks.check_slice_lists(op, [1, rank_of(result), rank_of(result)])
     expect_shape(op, "a result", result, ints(op, "static_sizes"))
-    _expect_layout(op, *ints(op, "static_offsets"), ints(op, "static_strides"), checked=True)
+    _expect_layout(op, ints(op, "static_offsets")[0], ints(op, "static_strides"), checked=True)
 
 
 def _check_transpose(op: Operation) -> None:

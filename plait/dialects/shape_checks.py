@@ -23,7 +23,7 @@ from plait.dialects.shapes import (
 from plait.dialects.signature import expect_count, expect_types
 from plait.dialects.structure import constant_integer
 
-SLICE = dict.fromkeys(("static_offsets", "static_sizes", "static_strides"), "ints")
+SLICE: dict[str, str] = dict.fromkeys(("static_offsets", "static_sizes", "static_strides"), "ints")
 
 
 def spell(shape: Iterable[int]) -> str:

@@ -111,14 +111,14 @@ def _tiles(
 
 def pack(op: Operation, build: StageBuilder) -> Replacement:
     (source, destination), tiling = op.operands[:2], Tiling.of(op)
-    padding, sizes = tiling.padding, build.sizes(source)
-    tiles = _tiles(tiling, source, destination, padding is None, build)
+    sizes = build.sizes(source)
+    tiles = _tiles(tiling, source, destination, tiling.padding is None, build)
 
     def element(position: list[Index]) -> Values:
         plain = [position[tiling.outer.index(dimension)] for dimension in range(len(sizes))]
         for (dimension, tile), inner in zip(tiles.items(), position[len(sizes) :]):
             plain[dimension] = build.multiply(plain[dimension], tile) + inner
-        if padding is None:
+        if (padding := tiling.padding) is None:
             return [build.read(source, plain)]
         tests = [build.compare("slt", plain[dimension], sizes[dimension]) for dimension in tiles]
         return [build.choose(tests, lambda: build.read(source, plain), lambda: padding)]
