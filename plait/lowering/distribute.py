@@ -17,7 +17,7 @@ from functools import partial
 
 from xdsl.context import Context
 from xdsl.dialects import builtin
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from plait.dialects.base import segment_sizes, set_name, unsupported
@@ -72,7 +72,7 @@ def _distribute(threads: int, loop: Operation, build: Builder) -> Replacement:
     else:
         trips, count = build.constant(known), build.constant(workers)
     chunk = _arith(build, "maxsi", _arith(build, "divui", trips, workers * _CHUNKS_PER_WORKER), 1)
-    counters_type = builtin.MemRefType(INDEX, [workers * _COUNTER_SPACING])
+    counters_type = builtin.MemRefType(builtin.i64, [workers * _COUNTER_SPACING])
     counters = build.value("memref.alloca", type=counters_type, **segment_sizes((), ()))
     set_name(counters, "counters")
 
@@ -81,7 +81,7 @@ def _distribute(threads: int, loop: Operation, build: Builder) -> Replacement:
 
     with _count_to(build, count) as owner:
         slot = _arith(build, "muli", owner, _COUNTER_SPACING)
-        build.op("memref.store", [start_of(owner), counters, slot])
+        build.op("memref.store", [_cast(build, start_of(owner), builtin.i64), counters, slot])
     with _workers(build, count, workers) as worker, _count_to(build, count) as turn:
         owner = _arith(build, "remui", _arith(build, "addi", worker, turn), count)
         end = start_of(_arith(build, "addi", owner, 1))
@@ -100,6 +100,11 @@ def _static_trips(loop: Operation) -> int | None:
 
 def _arith(build: Builder, name: str, a: SSAValue, b: SSAValue | int) -> SSAValue:
     return build.value(f"arith.{name}", a, build.constant(b) if isinstance(b, int) else b)
+
+
+def _cast(build: Builder, value: SSAValue, type_: Attribute) -> SSAValue:
+    """Upstream has no atomics on indices, so the counters are i64."""
+    return build.value("arith.index_cast", value, type=type_)
 
 
 def _run_body(build: Builder, loop: Operation, lower: SSAValue, upper: SSAValue) -> None:
@@ -145,7 +150,9 @@ def _claims(
     test, body = Block(), Block(arg_types=[INDEX])
     claims = build.op("scf.while", results=[INDEX], blocks=[test, body])
     with build.at(body_of(claims)):
-        first = build.value("memref.atomic_rmw", chunk, counters, slot, kind=_ATOMIC_ADD)
+        operands = _cast(build, chunk, builtin.i64), counters, slot
+        before = build.value("memref.atomic_rmw", *operands, type=builtin.i64, kind=_ATOMIC_ADD)
+        first = _cast(build, before, INDEX)
         won = build.value("arith.cmpi", first, end, type=builtin.i1, predicate=_LESS)
         build.op("scf.condition", [won, first])
     with _inside(build, body, "scf.yield") as claimed:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from ctypes import c_size_t
 
 import numpy as np
 
@@ -16,13 +17,18 @@ BYTE = np.dtype(np.uint8)
 _ALIGN_FROM = 4096
 
 
+def address(array: np.ndarray) -> int:
+    """`array.ctypes.data`, several times faster. NumPy's ABI puts it after the object's header."""
+    return c_size_t.from_address(id(array) + object.__basicsize__).value
+
+
 def aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     size = math.prod(shape) * dtype.itemsize
     try:
         raw = np.empty(size + ALIGNMENT, BYTE)
     except (MemoryError, ValueError):
         raise CallError(f"cannot allocate {size} bytes") from None
-    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % ALIGNMENT)
+    return np.ndarray(shape, dtype, raw, -address(raw) % ALIGNMENT)
 
 
 def empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
@@ -56,7 +62,7 @@ def storage(variable: Global) -> np.ndarray:
     data = variable.data
     if data is None:
         return aligned((variable.size,), BYTE)
-    placed = variable.cold or data.ctypes.data % ALIGNMENT == 0
+    placed = variable.cold or address(data) % ALIGNMENT == 0
     if placed and is_plain(data) and not variable.mutable:
         return data
     copy = aligned(data.shape, data.dtype)
@@ -67,10 +73,10 @@ def storage(variable: Global) -> np.ndarray:
 class Foreign:
     """Native memory as the base of NumPy arrays. `release` is called when the last has gone."""
 
-    def __init__(self, address: int, size: int, release: Callable[[], None] | None) -> None:
+    def __init__(self, start: int, size: int, release: Callable[[], None] | None) -> None:
         self.__array_interface__ = {
             "version": 3,
-            "data": (address, False),
+            "data": (start, False),
             "shape": (size,),
             "typestr": BYTE.str,
         }

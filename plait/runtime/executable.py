@@ -49,6 +49,10 @@ class Executable:
     ) -> None:
         self._target = target
         self._parameters, self._results = tuple(parameters), tuple(results)
+        self._outs = [
+            _destination(result, f"out[{position}]" if len(results) > 1 else "out")
+            for position, result in enumerate(results)
+        ]
         self._written = sorted(written)
         self._dynamic_axes = [
             (position, axis)
@@ -99,18 +103,11 @@ class Executable:
         if len(given) != len(self._results):
             count = len(self._results)
             raise CallError(f"'out' must have {count} array{'s' * (count != 1)}, not {len(given)}")
-        names = ["out"] if len(given) == 1 else [f"out[{n}]" for n in range(len(given))]
-        wanted = [replace(r, name=name, kind="memref") for r, name in zip(self._results, names)]
-        # Old contents do not matter, so an odd-width integer's range is not checked.
-        wanted = [
-            replace(w, element=f"i{8 * w.dtype.itemsize}") if w.dtype.kind == "i" else w
-            for w in wanted
-        ]
-        outs = accept(wanted, given)
-        for parameter, array in zip(wanted, outs):
+        outs = accept(self._outs, given)
+        for parameter, array in zip(self._outs, outs):
             if not array.flags.writeable:
                 raise parameter.refusal("is read-only")
-        for (first, a), (second, b) in combinations(zip(wanted, outs), 2):
+        for (first, a), (second, b) in combinations(zip(self._outs, outs), 2):
             if buffers.overlap(a, b):
                 raise second.refusal(f"overlaps '{first.name}'")
         return outs
@@ -131,14 +128,14 @@ class Executable:
         """Fill in the results. A static one that is given is written in place."""
         assert self._program is not None
         plain = [a if buffers.is_plain(a) else buffers.plain_copy(a) for a in arrays]
-        words = [array.ctypes.data for array in plain]
+        words = [buffers.address(array) for array in plain]
         words += [plain[position].shape[axis] for position, axis in self._dynamic_axes]
         for position, result in enumerate(self._results):
             shape: Any = result.shape
             if None not in shape:
                 if results[position] is None:
                     results[position] = buffers.empty(shape, result.dtype)
-                words.append(results[position].ctypes.data)
+                words.append(buffers.address(results[position]))
         frame = (c_int64 * (len(_HEADER) + len(words) + self._returned_words))(*_HEADER, *words)
         try:
             self._program.run(frame)
@@ -168,6 +165,12 @@ class Executable:
             results[position] = array if block else array.copy()
 
 
+def _destination(result: Parameter, name: str) -> Parameter:
+    """What `out` must be. Its old contents need not be in an odd-width integer's range."""
+    element = f"i{8 * result.dtype.itemsize}" if result.dtype.kind == "i" else result.element
+    return replace(result, name=name, kind="memref", element=element)
+
+
 class _Program:
     """Loaded code, with the memory that outlives a call."""
 
@@ -175,7 +178,7 @@ class _Program:
         self._native = native()
         self._failures, self._threads = translation.failures, translation.threads
         self._globals = {each.symbol: buffers.storage(each) for each in translation.globals}
-        addresses = {symbol: array.ctypes.data for symbol, array in self._globals.items()}
+        addresses = {symbol: buffers.address(array) for symbol, array in self._globals.items()}
         entry, initializer = translation.entry, translation.initializer
         symbols = [export.symbol for export in (entry, initializer) if export]
         self._library = jit.load(module, target, self._native.symbols | addresses, symbols)
@@ -219,7 +222,7 @@ class _Function:
             arena = self._arenas.pop()
         except IndexError:
             memory = buffers.aligned((self._arena_bytes,), buffers.BYTE)
-            arena = memory.ctypes.data, memory
+            arena = buffers.address(memory), memory
         frame[ARENA_WORD] = arena[0]
         self._call(frame)
         self._arenas.append(arena)

@@ -21,7 +21,8 @@ class Native:
 
     def __init__(self) -> None:
         target = host()
-        pause = f"define internal void @pause() {{ call void @{_PAUSES[target.architecture]} ret void }}"
+        hint = _PAUSES[target.architecture]
+        pause = f"define internal void @pause() {{ call void @{hint} ret void }}"
         source = files("plait.runtime").joinpath("native.ll").read_text() + pause
         exports = [ALLOCATE, FREE, PARALLEL, *(f"plait_{name}" for name in _ROUTINES)]
         self._library = library = jit.load(jit.optimize(source, target), target, {}, exports)

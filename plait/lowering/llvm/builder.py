@@ -180,7 +180,7 @@ class Builder(cast(Any, ir.IRBuilder)):
     def stack(self, type_: Type, alignment: int | None = None) -> Value:
         """A stack slot. It is made in the entry block, where LLVM can turn it into registers."""
         entry = self.function.entry_basic_block
-        slot = ir.AllocaInstr(entry, type_, None, "")
+        slot: Value = ir.AllocaInstr(entry, type_, None, "")
         slot.type, slot.align = POINTER, alignment
         entry.instructions.insert(0, slot)
         return slot

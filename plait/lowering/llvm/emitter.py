@@ -118,7 +118,7 @@ class Emitter:
         self.builder.ret(packed)
 
     def require(self, condition: Value, op: Operation, message: str) -> None:
-        """Fail the call unless the condition holds. Of several threads' failures, the first counts."""
+        """Fail the call unless the condition holds. Of several failures, the first counts."""
         failures = self.unit.failures
         code = failures.setdefault(Diagnostic(message, location_of(op)), len(failures) + 1)
         self._leave_unless(condition, code)

@@ -103,7 +103,11 @@ def to_integer(b: Builder, value: Value, integer: Type, signed: bool) -> Value:
 
 
 def extremum(b: Builder, x: Value, y: Value, greatest: bool) -> Value:
-    """IEEE 754's maximum or minimum: NaN if either is, and -0 is below +0."""
+    """IEEE 754's maximum or minimum: NaN if either is, and -0 is below +0.
+
+    On x86 the path from x to the result is short, since x is a reduction's accumulator: a maximum
+    and one logic instruction with AVX-512, against five instructions for `llvm.maximum`.
+    """
     if b.target.architecture != "x86_64" or not is_vector(x.type):
         return b.intrinsic("maximum" if greatest else "minimum", x, y)
 
@@ -112,22 +116,17 @@ def extremum(b: Builder, x: Value, y: Value, greatest: bool) -> Value:
         wins = b.compare("ogt" if greatest else "olt", first, second)
         return b.bits(b.select(wins, first, second))
 
-    if isinstance(y, ir.Constant):
+    if isinstance(x, ir.Constant) or isinstance(y, ir.PhiInstr):
         x, y = y, x
     magnitude = (1 << width(x.type) - 1) - 1
-    if isinstance(x, ir.Constant) or (greatest and not b.target.has_masks):
-        # What `pick` gets wrong depends on x alone: its sign, and whether it is a NaN.
-        if greatest:
-            bits = b.and_(pick(x, y), b.binary("or", b.bits(x), magnitude))
-        else:
-            bits = b.or_(pick(x, y), b.binary("and", b.bits(x), ~magnitude))
-        bits = b.or_(bits, b.convert("sext", b.compare("uno", x, x), lane_type(bits.type)))
+    # What `pick(y, x)` gets wrong depends on y alone: its sign, and whether it is a NaN.
+    if greatest:
+        bits = b.or_(b.and_(pick(y, x), b.binary("or", b.bits(y), magnitude)), _nan_bits(b, y))
+    elif isinstance(y, ir.Constant):
+        bits = b.or_(pick(y, x), b.or_(b.binary("and", b.bits(y), ~magnitude), _nan_bits(b, y)))
     else:
         # The two orders differ only for NaNs and zeros. Their union keeps a NaN, and a -0.
-        one, other = pick(x, y), pick(y, x)
-        bits = b.or_(one, other)
-        if greatest:
-            bits = b.xor(bits, b.binary("and", b.xor(one, other), ~magnitude))
+        bits = b.or_(pick(x, y), pick(y, x))
     return b.convert("bitcast", bits, lane_type(x.type))
 
 
@@ -135,6 +134,15 @@ def numeric_extremum(b: Builder, x: Value, y: Value, greatest: bool) -> Value:
     """`extremum`, except that a NaN gives way to a number."""
     first = b.select(b.compare("uno", x, x), y, x)
     return extremum(b, first, b.select(b.compare("uno", y, y), x, y), greatest)
+
+
+def _nan_bits(b: Builder, value: Value) -> Value:
+    """The bits of a NaN in the lanes that hold one, and 0 in the others."""
+    if not b.target.has_masks:
+        return b.convert("sext", b.compare("uno", value, value), ir.IntType(width(value.type)))
+    # A comparison would end in a mask register, which a logic instruction cannot read.
+    size = b.intrinsic("fabs", value)
+    return b.bits(b.choose(b.compare("ogt", size, 0.0), 0.0, size))
 
 
 def _converts_f16(b: Builder) -> bool:

@@ -1,4 +1,4 @@
-"""Rules for the ops that make, read and write memory. A memref is a pointer to its first element."""
+"""Rules for the ops that make, read and write memory. A memref is one pointer."""
 
 from __future__ import annotations
 

@@ -82,7 +82,7 @@ def _insert(f: Emitter, op: Operation, value: Value, vector: Value, *dynamic: Va
 
 @emits("vector.reduction")
 def _reduction(f: Emitter, op: Operation, vector: Value, *initial: Value) -> Value:
-    """A float sum or product goes from the first lane to the last, unless `reassoc` allows a tree."""
+    """A float sum or product takes the lanes in order, unless `reassoc` allows a tree."""
     b, element = f.builder, element_of(op.results[0].type)
     name = data(op, "kind")[1]
     if name in ("add", "mul", "and", "or", "xor"):
