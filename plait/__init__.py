@@ -1,1 +1,55 @@
-"""plait: a tensor compiler."""
+"""plait: a tensor compiler whose schedules change how fast a program runs, never what it computes."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from plait.support.errors import (
+    CallError,
+    ParseError,
+    PlaitError,
+    ScheduleError,
+    TargetError,
+    VerifyError,
+)
+
+if TYPE_CHECKING:
+    from plait import te
+    from plait.api.kernel import Kernel, Report, compile, interpret
+    from plait.api.schedule import Schedule
+    from plait.parser import parse
+
+__all__ = [
+    "CallError",
+    "Kernel",
+    "ParseError",
+    "PlaitError",
+    "Report",
+    "Schedule",
+    "ScheduleError",
+    "TargetError",
+    "VerifyError",
+    "compile",
+    "interpret",
+    "parse",
+    "te",
+]
+
+# These load on first use, so that `plait-opt` starts without LLVM and isl.
+_HOMES = dict.fromkeys(["Kernel", "Report", "compile", "interpret"], "plait.api.kernel") | {
+    "Schedule": "plait.api.schedule",
+    "parse": "plait.parser",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "te":
+        return import_module("plait.te")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'plait' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

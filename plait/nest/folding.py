@@ -121,24 +121,31 @@ def rewrite(
     roots: Sequence[Expr],
     *,
     values: Mapping[str, Affine] | None = None,
+    computed: Mapping[str, Expr] | None = None,
     loads: Mapping[str, Callable[[Sequence[Expr]], Expr]] | None = None,
     facts: Facts | None = None,
 ) -> list[Expr]:
     """Substitute variables, replace the loads of some buffers, and simplify under the facts.
 
-    A function in `loads` gets the rewritten indices, and its result is used as it is.
+    `computed` has the variables whose new values are not affine. A function in `loads` gets the
+    rewritten indices, and its result is used as it is.
     """
-    values, loads, known = values or {}, loads or {}, facts or _NO_FACTS
+    values, computed, loads, known = values or {}, computed or {}, loads or {}, facts or _NO_FACTS
 
     def affected(expr: Expr) -> bool:
-        if facts and expr.variables:
+        if (facts or computed) and expr.variables:
             return True
         return not (expr.variables.isdisjoint(values) and expr.reads.isdisjoint(loads))
 
     new: dict[Expr, Expr] = {}
     for expr in postorder(roots, affected):
         args = [new.get(arg, arg) for arg in expr.args]
-        if expr.op == "affine":
+        if expr.op in ("affine", "holds") and not expr.variables.isdisjoint(computed):
+            value = _spelled_out(expr.attribute, values, computed)
+            if expr.op == "holds":
+                value = node("arith.cmpi", (value, index(0)), "i1", "sge")
+            new[expr] = node("arith.index_cast", [value], "i64") if expr.type == "i64" else value
+        elif expr.op == "affine":
             new[expr] = index(known.simplify(expr.attribute.substitute(values)), expr.type)
         elif expr.op == "holds":
             new[expr] = _test(expr.attribute.substitute(values), known)
@@ -149,3 +156,16 @@ def rewrite(
         else:
             new[expr] = apply(expr.op, args, expr.type, expr.attribute, known)
     return [new.get(root, root) for root in roots]
+
+
+def _spelled_out(form: Affine, values: Mapping[str, Affine], computed: Mapping[str, Expr]) -> Expr:
+    total = index(form.constant)
+    for atom, factor in form.terms:
+        if isinstance(atom, str):
+            term = computed.get(atom) or index(values.get(atom, atom))
+        else:
+            operands = _spelled_out(atom.numerator, values, computed), index(atom.divisor)
+            term = apply("arith.floordivsi", operands, "index")
+        scaled = apply("arith.muli", (term, index(factor)), "index")
+        total = apply("arith.addi", (total, scaled), "index")
+    return total

@@ -14,6 +14,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from typing import Literal
 
 import numpy as np
@@ -242,6 +243,13 @@ class Loop(_Parent):
     def variables(self) -> tuple[str, ...]:
         return tuple(range.variable for range in self.ranges)
 
+    @property
+    def name(self) -> str:
+        """One name that it answers to. A stage's variables start with the stage's name."""
+        stages = sorted(self.stages, key=lambda stage: stage.internal)
+        own = (s for s in stages if self.variables[0].startswith((f"{s.name}.", f"{s.name}/")))
+        return f"{next(chain(own, stages)).name}.{self.label}" if stages else self.label
+
 
 @dataclass(frozen=True, eq=False)
 class Attached(_Parent):
@@ -327,6 +335,11 @@ class Program:
     def stages(self) -> tuple[Stage, ...]:
         return tuple(stage for node in self.body for stage in node.stages)
 
+    @cached_property
+    def nests(self) -> Mapping[str, Node]:
+        """For each stage's name, the top-level node that holds it."""
+        return {stage.name: node for node in self.body for stage in node.stages}
+
 
 def with_bodies(node: Parent, bodies: Sequence[Body]) -> Parent:
     if all(new is old for new, old in zip(bodies, node.bodies)):
@@ -369,3 +382,11 @@ def edited(
             result.append(node)
     same = len(result) == len(body) and all(new is old for new, old in zip(result, body))
     return body if same else tuple(result)
+
+
+def perfect_nest(stage: Stage, labels: Sequence[str]) -> Node:
+    """An unscheduled stage in a loop for each of its last axes."""
+    nest: Node = stage
+    for axis, label in zip(reversed(stage.axes), reversed(labels)):
+        nest = Loop(label, (Range(axis),), (nest,))
+    return nest

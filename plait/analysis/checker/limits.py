@@ -31,8 +31,7 @@ def check_loops(
 
 
 def _check_loop(loop: Loop, facts: Facts, vector: str | None, copies: int) -> None:
-    owners = (s for s in loop.stages if any(loop.variables[0] in a.variables for a in s.binding))
-    name = f"{[loop.stages[0], *owners][-1].name}.{loop.label}"
+    name = loop.name
     if vector and loop.kind in ("vector", "parallel"):
         raise ScheduleError(f"the {loop.kind} loop {name} is inside the vector loop {vector}")
     for range in loop.ranges:

@@ -1,0 +1,151 @@
+"""`Schedule`: the directives as methods."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, cast
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir.affine import AffineExpr, AffineMap
+
+from plait.api.sources import Source, read, scheduling_of
+from plait.dialects.base import clone, location_of
+from plait.dialects.sched import Directive, is_directive
+from plait.nest.listing import listing
+from plait.parser import parse
+from plait.support.errors import ScheduleError
+from plait.transforms.derive import derive
+from plait.transforms.directives.lookup import find_buffer, find_stage
+
+
+class Schedule:
+    """A program, and the directives applied to it so far.
+
+    Stages and loops are addressed by name. A directive returns the names that it makes, or raises
+    `ScheduleError` and leaves the schedule as it was.
+    """
+
+    def __init__(
+        self, source: Source | Schedule, entry: str = "main", numerics: str | None = None
+    ) -> None:
+        """`numerics` defaults to what the source records, and else to "strict"."""
+        if isinstance(source, Schedule):
+            self._module, self._scheduling = source._module, source._scheduling.copy()
+            if numerics is not None:
+                self._apply("numerics", numerics)
+        else:
+            self._module: ModuleOp = read(source, private=True)
+            self._scheduling = scheduling_of(cast(ModuleOp, clone(self._module)), entry, numerics)
+
+    @property
+    def numerics(self) -> str:
+        return self._scheduling.program.numerics
+
+    @property
+    def stages(self) -> list[str]:
+        """The stages' names, in program order."""
+        stages = self._scheduling.program.stages
+        return list(dict.fromkeys(stage.name for stage in stages if not stage.internal))
+
+    def loops(self, stage: str) -> list[str]:
+        """The names of a stage's loops, outermost first."""
+        placed = find_stage(self._scheduling.program, _name(stage))
+        return [placed.name_of(loop) for loop in placed.loops]
+
+    def __str__(self) -> str:
+        return listing(derive(self._scheduling.program))
+
+    def apply(self, text: str) -> None:
+        """Apply directives that are written as sched ops: all of them, or none."""
+        ops = list(parse(_name(text), "<schedule>").ops)
+        if other := next((op for op in ops if not is_directive(op)), None):
+            raise ScheduleError(f"'{other.name}' is not a directive", location_of(other))
+        trial = self._scheduling.copy()
+        trial.apply_all([Directive.from_op(op) for op in ops])
+        self._scheduling = trial
+
+    def _apply(self, name: str, *arguments: object) -> Any:
+        return self._scheduling.apply(Directive(name, tuple(map(_plain, arguments))))
+
+    def split(self, loop: str, n: int) -> tuple[str, str]:
+        """Cut a loop into runs of `n` trips, the last of which may be short."""
+        return self._apply("split", loop, n)
+
+    def tile(self, loops: Sequence[str], sizes: Sequence[int]) -> tuple[list[str], list[str]]:
+        """Split each loop, and put all the outer parts outside all the inner ones."""
+        return self._apply("tile", loops, sizes)
+
+    def reorder(self, *loops: str) -> None:
+        """Put these loops of one stage in this order, outermost first, in the places they had."""
+        self._apply("reorder", *loops)
+
+    def fuse(self, *loops: str) -> str:
+        """Make adjacent loops one."""
+        return self._apply("fuse", *loops)
+
+    def inline(self, stage: str) -> None:
+        """Compute a stage wherever it is read, and store none of it."""
+        self._apply("inline", stage)
+
+    def compute_at(self, stage: str, loop: str) -> None:
+        """Compute, in each trip of a loop, only the part of a stage that the trip reads."""
+        self._apply("compute_at", stage, loop)
+
+    def cache_read(self, buffer: str, loop: str, space: str = "local") -> str:
+        """Copy what each trip of a loop reads of a buffer, and read the copy. With a stage's name
+        for the loop, the whole buffer is copied once, before that stage's nest."""
+        return self._apply("cache_read", buffer, loop, *([] if space == "local" else [space]))
+
+    def cache_write(self, stage: str, loop: str, space: str = "local") -> str:
+        """Keep what each trip of a loop writes in a small buffer, and copy that back after it."""
+        return self._apply("cache_write", stage, loop, *([] if space == "local" else [space]))
+
+    def transform_layout(self, buffer: str, index_map: Callable[..., Sequence[Any]]) -> None:
+        """Store the element at `indices` in the cell `index_map(*indices)`."""
+        rank = len(find_buffer(self._scheduling.program, _name(buffer)).shape)
+        self._apply("transform_layout", buffer, _traced(index_map, rank))
+
+    def rfactor(self, loop: str) -> str:
+        """Give each trip of a reduction loop a partial result, in a new stage."""
+        return self._apply("rfactor", loop)
+
+    def vectorize(self, loop: str) -> None:
+        """Run a loop's trips in the lanes of vectors."""
+        self._apply("vectorize", loop)
+
+    def unroll(self, loop: str) -> None:
+        """Repeat the body of a loop of constant extent."""
+        self._apply("unroll", loop)
+
+    def parallel(self, loop: str) -> None:
+        """Share a loop's trips among threads."""
+        self._apply("parallel", loop)
+
+
+def _name(value: object) -> str:
+    if not isinstance(value, str):
+        raise ScheduleError(f"expected a string, and not {value!r}")
+    return value
+
+
+def _plain(value: Any) -> object:
+    """Lists as tuples, and NumPy's integers as Python's."""
+    if isinstance(value, list | tuple):
+        return tuple(map(_plain, value))
+    with suppress(TypeError):
+        return value if isinstance(value, bool) else operator.index(value)
+    return value
+
+
+def _traced(function: Any, rank: int) -> AffineMap:
+    if isinstance(function, AffineMap):
+        return function
+    try:
+        results = function(*map(AffineExpr.dimension, range(rank)))
+        results = results if isinstance(results, list | tuple) else [results]
+        return AffineMap(rank, 0, tuple(AffineExpr.constant(0) + result for result in results))
+    except Exception as error:
+        message = f"the index map must take {rank} indices to affine expressions: {error}"
+        raise ScheduleError(message) from error

@@ -1,0 +1,42 @@
+"""Takes any kind of source to a module, and a module to a program with its directives applied."""
+
+from __future__ import annotations
+
+import os
+from typing import cast
+
+from xdsl.dialects.builtin import ModuleOp
+
+from plait.dialects.base import clone
+from plait.dialects.sched import Directive
+from plait.dialects.verify import verify
+from plait.parser import parse, parse_file
+from plait.support.errors import PlaitError
+from plait.transforms.directives import Scheduling
+from plait.transforms.programs import program_of
+
+Source = str | os.PathLike[str] | ModuleOp
+
+
+def read(source: Source, private: bool = False) -> ModuleOp:
+    """A verified module. A private one may be changed without the caller seeing it."""
+    if isinstance(source, str):
+        return parse(source)
+    if isinstance(source, os.PathLike):
+        return parse_file(source)
+    if not isinstance(source, ModuleOp):
+        kind = type(source).__name__
+        raise PlaitError(f"a source is MLIR text, a Path, a module or a Schedule, and not {kind}")
+    verify(source)
+    return cast(ModuleOp, clone(source)) if private else source
+
+
+def scheduling_of(module: ModuleOp, entry: str, numerics: str | None) -> Scheduling:
+    """The module is used up. `numerics`, if given, overrides what the module records."""
+    program, directives = program_of(module, entry)
+    scheduling = Scheduling(program)
+    if numerics is not None:
+        scheduling.apply(Directive("numerics", (numerics,)))
+        directives = [directive for directive in directives if directive.name != "numerics"]
+    scheduling.apply_all(directives)
+    return scheduling

@@ -1,0 +1,82 @@
+"""Threads and vectorizes a nest that has to keep its shape: explicit loops, or a user's schedule.
+
+Nothing is moved. Each directive is simply offered to the checker, from the most useful down.
+"""
+
+from __future__ import annotations
+
+from math import prod
+
+from plait.autoschedule.survey import ASSUMED_SIZE, Survey
+from plait.autoschedule.writer import Writer
+from plait.nest.affine import Affine
+from plait.nest.tree import Loop, Node, Stage, walk
+from plait.transforms.directives.lookup import Placed, find_loop, placed_stages
+from plait.transforms.directives.loops import derived_bounds
+
+
+def complete(write: Writer, root: Node) -> None:
+    names: dict[Loop, tuple[str, Placed]] = {}
+    for placed in sorted(placed_stages([root]), key=lambda placed: placed.stage.internal):
+        for loop in placed.loops:
+            names.setdefault(loop, (placed.name_of(loop), placed))
+    loops = [
+        (node, path) for node, path in walk([root]) if isinstance(node, Loop) and node in names
+    ]
+    trips = {loop: _trips(write, names[loop][0]) for loop, _ in loops}
+    kinds = {loop: loop.kind for loop, _ in loops}
+
+    def related(loop: Loop) -> list[Loop]:
+        """The loops around and inside one, and itself."""
+        return [other for other, path in loops if other is loop or loop in path] + [
+            other
+            for inner, path in loops
+            if inner is loop
+            for other in path
+            if isinstance(other, Loop)
+        ]
+
+    def mark(loop: Loop, directive: str, kind: str) -> None:
+        if kinds[loop] == "serial" and all(kinds.get(other) != kind for other in related(loop)):
+            if write.attempt(write, directive, names[loop][0]):
+                kinds[loop] = kind
+
+    for loop, _ in reversed(loops):
+        if (
+            trips[loop] >= 4
+            and len(loop.ranges) == 1
+            and _suits_lanes(write, loop, names[loop][1].stage)
+        ):
+            mark(loop, "vectorize", "vector")
+    for loop, _ in loops:
+        work = sum(
+            prod(trips.get(around, 1) for around in placed.path if isinstance(around, Loop))
+            * (1 + Survey(placed.stage, write.program).cost)
+            for placed in placed_stages([loop])
+        )
+        if trips[loop] > 1 and write.threads_pay(work):
+            mark(loop, "parallel", "parallel")
+
+
+def _trips(write: Writer, name: str) -> int:
+    bounds, facts = derived_bounds(write.program, find_loop(write.program, name))
+    spans = (each.span(facts) for each in bounds)
+    return prod(span[1] if span else ASSUMED_SIZE for span in spans)
+
+
+def _suits_lanes(write: Writer, loop: Loop, owner: Stage) -> bool:
+    """Whether the loop walks along memory, with few strided accesses and no reduction of its own."""
+    [variable], near, far = loop.variables, 0, 0
+    if any(variable in owner.bound_axes[axis].variables for axis in owner.reduction):
+        return False
+    for stage in loop.stages:
+        survey = Survey(stage, write.program)
+        moved: list[tuple[str, Affine]] = [
+            p for p in stage.bound_axes.items() if variable in p[1].variables
+        ]
+        for access in stage.accesses:
+            stride = sum(
+                survey.stride(access, a) * max(abs(v.coefficient(variable)), 1) for a, v in moved
+            )
+            near, far = near + (stride == 1), far + (stride > 4)
+    return far < near or not (near or far)

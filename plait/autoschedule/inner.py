@@ -1,0 +1,146 @@
+"""Schedules the innermost loops of one stage, so that its vectors are loaded whole."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from plait.autoschedule.survey import Survey
+from plait.autoschedule.writer import Writer
+from plait.nest.reductions import combiners, has_floats
+from plait.nest.tree import Access
+
+_STRIP = 8
+"""How many neighbouring cells of each row one transposition in registers takes."""
+
+_WINDOW = 27
+"""A reduction of up to this many terms is unrolled."""
+
+
+def _penalty(survey: Survey, accesses: Sequence[Access], axis: str, lanes: int) -> float:
+    """Roughly the instructions that it takes to move one vector of each access along an axis."""
+    strides = (survey.stride(access, axis) for access in accesses)
+    return sum(
+        stride if stride <= 1 else 2 * stride if stride <= 4 else lanes for stride in strides
+    )
+
+
+def _filled(extent: int, lanes: int) -> float:
+    """The share of lanes that are on."""
+    return extent / (-(-extent // lanes) * lanes)
+
+
+def _turning_axis(
+    survey: Survey, lane_axis: str, candidates: Sequence[str], extents: Mapping[str, int]
+) -> str | None:
+    """An axis along which the loads that are strided in the lanes run through memory."""
+    strided = [access for access in survey.loads if survey.stride(access, lane_axis) > 4]
+    fitting = (a for a in reversed(candidates) if a != lane_axis and extents[a] >= 4)
+    return next((a for a in fitting if any(survey.stride(s, a) == 1 for s in strided)), None)
+
+
+def _strip(write: Writer, extent: int) -> int:
+    return min(_STRIP, write.lanes, 1 << extent.bit_length() - 1)
+
+
+def vectorize_map(
+    write: Writer, survey: Survey, loops: Mapping[str, str], extents: Mapping[str, int]
+) -> None:
+    """For a stage with no reduction. `loops` and `extents` give each axis as it now stands."""
+    stage = survey.stage
+    axes = [axis for axis in stage.axes if axis in loops and extents[axis] > 1]
+    if not axes:
+        return
+    stores = [access for access in stage.accesses if access.is_write]
+
+    def price(axis: str) -> float:
+        moving = _penalty(survey, survey.loads, axis, write.lanes)
+        if _turning_axis(survey, axis, axes, extents):
+            moving = min(moving, 4 * len(survey.loads))
+        moving += 2 * _penalty(survey, stores, axis, write.lanes)
+        return (moving + survey.cost + 1) / _filled(extents[axis], write.lanes)
+
+    axis = min(reversed(axes), key=price)
+    if (turning := _turning_axis(survey, axis, axes, extents)) is None:
+        write.order(stage.name, [loops[axis]])
+        write("vectorize", loops[axis])
+        return
+    across, lanes = write("split", loops[axis], write.lanes)
+    along, strip = write("split", loops[turning], _strip(write, extents[turning]))
+    # The side that is in a cache already takes the scattered accesses.
+    blocks = [across, along] if stage.role == "copy_in" else [along, across]
+    write.order(stage.name, [*blocks, lanes, strip])
+    write("vectorize", lanes)
+    write("unroll", strip)
+
+
+def may_regroup(write: Writer, survey: Survey) -> bool:
+    stage = survey.stage
+    return bool(combiners(stage)) and (write.program.numerics == "relaxed" or not has_floats(stage))
+
+
+def folding_axis(write: Writer, survey: Survey) -> str | None:
+    """The reduction axis whose terms the lanes should share, if that is allowed and best."""
+    stage, extents, lanes = survey.stage, survey.extents, write.lanes
+    terms = survey.long(stage.reduction)
+    if not terms or not may_regroup(write, survey):
+        return None
+
+    def price(axis: str) -> float:
+        each = _penalty(survey, survey.loads, axis, lanes) + survey.cost + 1
+        joining = 12 * lanes / extents[axis] if axis in terms else 0
+        return each / _filled(extents[axis], lanes) + joining
+
+    best = min([*survey.long(stage.spatial), *terms], key=price)
+    return best if best in terms else None
+
+
+def vectorize_reduction(
+    write: Writer, survey: Survey, loops: Mapping[str, str], extents: Mapping[str, int]
+) -> None:
+    stage = survey.stage
+    terms = [loops[axis] for axis in stage.reduction]
+    if axis := folding_axis(write, survey):
+        write.order(stage.name, [loops[axis]])
+        write("vectorize", loops[axis])
+        return
+    axes = [axis for axis in stage.spatial if axis in loops and extents[axis] > 1]
+    if not axes:
+        return
+
+    def price(axis: str) -> float:
+        ragged = any(axis in constraint.variables for constraint in stage.terms)
+        moving = _penalty(survey, survey.loads, axis, write.lanes)
+        if _turning_axis(survey, axis, stage.reduction[-1:], survey.extents):
+            moving = min(moving, 4 * len(survey.loads))
+        each = (moving + survey.cost + 1) * (1 + ragged) * survey.points(stage.reduction)
+        storing = _penalty(survey, stage.accesses[:1], axis, write.lanes)
+        return (each + 2 * storing) / _filled(extents[axis], write.lanes)
+
+    axis = min(reversed(axes), key=price)
+    turning = _turning_axis(survey, axis, stage.reduction[-1:], survey.extents)
+    sizes = [survey.static[term] for term in stage.reduction]
+    is_window = None not in sizes and survey.points(stage.reduction) <= _WINDOW
+    # A long reduction takes several vectors at once, or each term would wait for the last.
+    width = write.lanes if turning or is_window else min(4 * write.lanes, 64)
+    lanes = (
+        write("split", loops[axis], width)[1]
+        if extents[axis] > width or survey.static[axis] is None
+        else loops[axis]
+    )
+    unrolled = [loops[term] for term in survey.long(stage.reduction)] if is_window else []
+    if turning and not is_window:
+        terms[-1:] = write("split", terms[-1], _strip(write, survey.extents[turning]))
+        unrolled = terms[-1:]
+    write.order(stage.name, [lanes, *terms])
+    write("cache_write", stage.name, lanes)
+    write("vectorize", lanes)
+    for loop in unrolled:
+        write("unroll", loop)
+
+
+def vectorize_stage(
+    write: Writer, survey: Survey, loops: Mapping[str, str], extents: Mapping[str, int]
+) -> None:
+    (vectorize_reduction if survey.stage.reduction else vectorize_map)(
+        write, survey, loops, extents
+    )

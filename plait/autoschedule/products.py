@@ -1,0 +1,142 @@
+"""Recognises contractions by their accesses, and picks the register tile that costs least.
+
+A tile is `rows` by `vectors` accumulators. Each step loads vectors of one operand and broadcasts
+elements of the other. Which operand is which, and along which axes, is part of the choice.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from itertools import permutations
+
+from plait.autoschedule.survey import Survey
+from plait.nest.expr import Expr
+from plait.nest.tree import Access, Stage
+from plait.targets import CpuTarget
+
+_LATENCY, _PER_CYCLE = 4, 2
+"""Cycles for one multiply-add, and how many of them, or of loads, start in a cycle."""
+
+_MOST_ROWS = 14
+"""Each row needs an address register."""
+
+
+def factors(stage: Stage) -> tuple[Expr, Expr] | None:
+    """The two sides of the product that a reduction adds up, if it is of that form."""
+    if not stage.reduction or len(stage.stores) != 1 or stage.checks:
+        return None
+    value = stage.stores[0].value
+    if value.op != "math.fma":
+        terms = [arg for arg in value.args if arg.reads.isdisjoint(stage.writes)]
+        if len(value.args) != 2 or len(terms) != 1 or len(terms[0].args) != 2:
+            return None
+        value = terms[0]
+    a, b = value.args[:2]
+    return (a, b) if a.reads and b.reads and a is not b else None
+
+
+@dataclass(frozen=True)
+class Tile:
+    lane_axis: str
+    row_axis: str | None
+    lanes: int
+    vectors: int
+    rows: int
+    row_axes: tuple[str, ...]
+    """All the axes along which the vector operand stays the same, outermost first."""
+    operand: Access
+    """A load of the vector operand."""
+    packed: int | None
+    """The dimension of that buffer which a packed copy has innermost, if it is packed."""
+    cycles: float
+
+    @property
+    def width(self) -> int:
+        return self.lanes * self.vectors
+
+
+def best_tile(survey: Survey, target: CpuTarget, constants: Collection[str]) -> Tile | None:
+    """None unless the stage is a contraction in which a tile reuses what it loads."""
+    sides = factors(survey.stage)
+    tiles = _tiles(survey, sides, target, constants) if sides else ()
+    return min(tiles, key=lambda tile: tile.cycles, default=None)
+
+
+def _tiles(
+    survey: Survey, sides: tuple[Expr, Expr], target: CpuTarget, constants: Collection[str]
+) -> Iterator[Tile]:
+    stage, extents = survey.stage, survey.extents
+    spatial, depth = survey.long(stage.spatial), survey.points(stage.reduction)
+    if any(not c.variables.isdisjoint(stage.spatial) for c in stage.terms):
+        return
+    element = stage.stores[0].value.type
+    lanes = target.lanes("f32" if element in ("f16", "bf16", "i1") else element)
+    for wide, narrow in permutations(sides):
+        row_axes = tuple(axis for axis in spatial if axis not in wide.variables)
+        loads = [a for a in survey.loads if a.buffer in wide.reads]
+        for axis in (axis for axis in spatial if axis not in narrow.variables):
+            operand = max(loads, key=lambda a: (_moves(a, axis), len(a.indices)))
+            stride, fixed = survey.stride(operand, axis), operand.buffer in constants
+            reuse = survey.points(row_axes)
+            packed = _packable(operand, axis) if wide.reads.isdisjoint(narrow.reads) else None
+            if not fixed and stride == 1 and reuse < 4 * _MOST_ROWS:
+                packed = None
+            if not row_axes and not (fixed and packed is not None):
+                continue
+            each_load = (
+                1 if packed is not None else {1: 1.3, 2: 4, 3: 6, 4: 8}.get(stride, 2 * lanes)
+            )
+            others = survey.points(a for a in spatial if a != axis and a not in row_axes)
+            copying = 0 if packed is None or fixed else (2 if stride == 1 else 6) / lanes
+            around = (
+                others
+                * extents[axis]
+                * (depth * copying + reuse * 6 * (axis != spatial[-1]) / lanes)
+            )
+            for row_axis in row_axes[-2:] or (None,):
+                length = extents[row_axis] if row_axis else 1
+                for vectors, rows in _shapes(target, -(-extents[axis] // lanes), length):
+                    step = sum(
+                        across * down * _step(v, r, each_load)
+                        for across, v in _pieces(-(-extents[axis] // lanes), vectors)
+                        for down, r in _pieces(length, rows)
+                    )
+                    far = 1.0 if row_axis in (None, *row_axes[-1:]) else 1.1
+                    cycles = around + others * (reuse // length) * (depth + 8) * step * far
+                    yield Tile(
+                        axis, row_axis, lanes, vectors, rows, row_axes, operand, packed, cycles
+                    )
+
+
+def _moves(access: Access, axis: str) -> bool:
+    return any(index is None or axis in index.variables for index in access.indices)
+
+
+def _packable(access: Access, axis: str) -> int | None:
+    """The one dimension that the axis indexes by itself."""
+    moved = [
+        n for n, index in enumerate(access.indices) if index is None or axis in index.variables
+    ]
+    index = access.indices[moved[0]] if len(moved) == 1 else None
+    return moved[0] if index and index.terms == ((axis, 1),) else None
+
+
+def _shapes(target: CpuTarget, most_vectors: int, most_rows: int) -> Iterator[tuple[int, int]]:
+    """Those that leave registers for one step's vectors and one broadcast."""
+    for vectors in range(1, min(4, most_vectors) + 1):
+        fit = (target.vector_registers - vectors - 1) // vectors
+        yield from ((vectors, rows) for rows in range(1, min(fit, _MOST_ROWS, most_rows) + 1))
+
+
+def _pieces(length: int, size: int) -> Iterator[tuple[int, int]]:
+    """How many pieces there are of each size."""
+    yield length // size, size
+    if length % size:
+        yield 1, length % size
+
+
+def _step(vectors: int, rows: int, each_load: float) -> float:
+    """Cycles for one term. Loads are never quite free, which breaks ties towards fewer."""
+    loads = vectors * each_load + rows
+    return max(vectors * rows / _PER_CYCLE, loads / _PER_CYCLE, _LATENCY) + 0.1 * loads + 0.3

@@ -1,0 +1,127 @@
+"""Estimates that guide the automatic scheduler: extents, strides and costs. None affects legality."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from math import inf, prod
+
+from plait.dialects.scalars import numpy_type
+from plait.nest.affine import Affine
+from plait.nest.expr import Expr, postorder
+from plait.nest.facts import Facts
+from plait.nest.projection import bounds_of
+from plait.nest.storage import coordinates
+from plait.nest.tree import Access, Program, Stage
+from plait.transforms.directives.placement import facts_of
+
+ASSUMED_SIZE = 509
+"""Stands for a dynamic size. It is prime, so that nothing seems to divide it."""
+
+_FREE = ("constant", "affine", "holds", "load", "if", "arith.index_cast", "arith.bitcast")
+_SLOW = {"arith.divf": 4, "math.sqrt": 4, "arith.remf": 20, "math.fma": 1, "math.absf": 1}
+
+
+def cost(roots: Iterable[Expr]) -> int:
+    """Roughly how many vector instructions the arithmetic on loaded values takes."""
+    working = (expr.op for expr in postorder(roots, lambda e: e.reads) if expr.op not in _FREE)
+    return sum(_SLOW.get(op, 16 if op.startswith("math.") else 1) for op in working)
+
+
+def estimate(size: Affine) -> int:
+    return ASSUMED_SIZE if size.value is None else max(size.value, 0)
+
+
+def elements(shape: Sequence[Affine]) -> int:
+    return prod(map(estimate, shape))
+
+
+class Survey:
+    """One stage, as it is before its loops are scheduled."""
+
+    def __init__(self, stage: Stage, program: Program) -> None:
+        self.stage, self.program = stage, program
+
+    @cached_property
+    def facts(self) -> Facts:
+        return facts_of(self.stage)
+
+    @cached_property
+    def static(self) -> dict[str, int | None]:
+        """The most trips that each axis makes, where that is a constant."""
+        stage, found = self.stage, {}
+        for depth, axis in enumerate(stage.axes):
+            inner = stage.axes[depth + 1 :]
+            own = (c for c in stage.domain + stage.terms if c.variables.isdisjoint(inner))
+            span = bounds_of(own, axis).span(self.facts)
+            found[axis] = span and span[1]
+        return found
+
+    @cached_property
+    def extents(self) -> dict[str, int]:
+        return {axis: ASSUMED_SIZE if n is None else n for axis, n in self.static.items()}
+
+    def points(self, axes: Iterable[str] | None = None) -> int:
+        return prod(self.extents[axis] for axis in (self.stage.axes if axes is None else axes))
+
+    def long(self, axes: Iterable[str]) -> list[str]:
+        """Those that make more than one trip."""
+        return [axis for axis in axes if self.extents[axis] > 1]
+
+    @cached_property
+    def cost(self) -> int:
+        return cost(self.stage.expressions)
+
+    @property
+    def work(self) -> int:
+        return self.points() * (1 + self.cost)
+
+    @cached_property
+    def loads(self) -> list[Access]:
+        """All but those of a reduction's running values."""
+        own = self.stage.writes if self.stage.pure else ()
+        return [a for a in self.stage.accesses if not a.is_write and a.buffer not in own]
+
+    def stride(self, access: Access, axis: str) -> float:
+        """How many cells the access moves with each step along an axis. Infinite if irregular."""
+        buffer = self.program.buffers[access.buffer]
+        order = range(len(buffer.shape))
+        names = [Affine.of(name) for name in coordinates(len(order))]
+        if buffer.layout and set(buffer.layout) == set(names):
+            order = [names.index(position) for position in buffer.layout]
+        offset = Affine(0)
+        for dimension in order:
+            index = access.indices[dimension]
+            if index is None and axis in self._steering:
+                return inf
+            offset = offset * estimate(buffer.shape[dimension]) + (index or 0)
+        return abs(offset.coefficient(axis)) if offset.is_linear_in(axis) else inf
+
+    @cached_property
+    def _steering(self) -> frozenset[str]:
+        """The axes on which some index that is not affine depends."""
+        loads = (e for e in postorder(self.stage.expressions) if e.op == "load")
+        indices = [
+            *(i for e in loads for i in e.args),
+            *(i for s in self.stage.stores for i in s.indices),
+        ]
+        return frozenset[str]().union(*(i.variables for i in indices if i.affine is None))
+
+    def bytes_each(self, access: Access) -> int:
+        return numpy_type(self.program.buffers[access.buffer].element).itemsize
+
+
+def constant_buffers(program: Program) -> set[str]:
+    """Those that hold the same values in every call, and so are computed only once."""
+    found = {name for name, buffer in program.buffers.items() if buffer.role == "constant"}
+    for stage in program.stages:
+        parts = (*stage.domain, *stage.terms, *stage.expressions)
+        if (
+            stage.pure
+            and not stage.context
+            and stage.reads - stage.writes <= found
+            and all(program.buffers[name].role == "temporary" for name in stage.writes)
+            and all(part.variables <= set(stage.axes) for part in parts)
+        ):
+            found |= stage.writes
+    return found

@@ -1,0 +1,179 @@
+"""Appends arith, vector and scf ops to one function, sharing the values that it can."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache, reduce
+from typing import Any, cast
+
+from xdsl.dialects import builtin
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.rewriter import InsertPoint
+
+from plait.dialects.arith import FLOAT_PREDICATES, INTEGER_PREDICATES
+from plait.dialects.attributes import KeywordAttr
+from plait.dialects.base import int_array
+from plait.dialects.builder import Builder
+from plait.dialects.scalars import scalar_type
+from plait.dialects.shapes import INDEX
+from plait.lowering.markers import UNROLL
+from plait.lowering.to_scf.scope import LANE, Scope
+from plait.nest.affine import Affine, normalized, solved_for
+
+
+@cache
+def type_of(element: str, width: int | None = None) -> Attribute:
+    scalar = scalar_type(element)
+    return scalar if width is None else builtin.VectorType(scalar, [width])
+
+
+def width_of(value: SSAValue) -> int | None:
+    return value.type.get_shape()[0] if isinstance(value.type, builtin.VectorType) else None
+
+
+@cache
+def _predicate(op: str, keyword: str) -> Attribute:
+    keywords = INTEGER_PREDICATES if op == "arith.cmpi" else FLOAT_PREDICATES
+    return builtin.IntegerAttr(keywords.index(keyword), 64)
+
+
+class Code(Builder):
+    """The body of one function. A value from another function becomes an argument."""
+
+    def __init__(self) -> None:
+        self.block = Block()
+        super().__init__(InsertPoint.at_end(self.block))
+        self.captured: dict[SSAValue, SSAValue] = {}
+        self.foreign: set[SSAValue] = set()
+        self._constants: dict[tuple[str, str], SSAValue] = {}
+
+    def local(self, value: SSAValue) -> SSAValue:
+        if value in self.foreign and value not in self.captured:
+            self.captured[value] = self.block.insert_arg(value.type, len(self.block.args))
+        return self.captured.get(value, value)
+
+    def number(self, value: float, element: str = "index") -> SSAValue:
+        key = (repr(value), element)
+        if key not in self._constants:
+            with self.at(InsertPoint.at_start(self.block)):
+                self._constants[key] = self.constant(value, scalar_type(element))
+        return self._constants[key]
+
+    def spread(self, value: SSAValue, width: int | None) -> SSAValue:
+        """The value in every lane, if it is a scalar and a vector is wanted."""
+        if width is None or width_of(value):
+            return value
+        vector = builtin.VectorType(cast(Any, value.type), [width])
+        return self.value("vector.broadcast", value, type=vector)
+
+    def apply(
+        self, op: str, operands: Sequence[SSAValue], element: str, keyword: str | None = None
+    ) -> SSAValue:
+        """An arith or math op, on vectors if any operand is one."""
+        width = next(filter(None, map(width_of, operands)), None)
+        operands = [self.spread(operand, width) for operand in operands]
+        properties = {"predicate": _predicate(op, keyword)} if keyword else {}
+        return self.value(op, *operands, type=type_of(element, width), **properties)
+
+    def both(self, conditions: Sequence[SSAValue]) -> SSAValue:
+        return reduce(lambda a, b: self.apply("arith.andi", (a, b), "i1"), conditions)
+
+    def across(self, kind: str, mask: SSAValue) -> SSAValue:
+        """Whether the mask is true in all lanes ("and"), or in any ("or")."""
+        combining = KeywordAttr(("vector.kind", kind))
+        return self.value("vector.reduction", mask, type=builtin.i1, kind=combining)
+
+    def shuffle(self, a: SSAValue, b: SSAValue, picks: Sequence[int]) -> SSAValue:
+        result = builtin.VectorType(cast(Any, a.type).element_type, [len(picks)])
+        return self.value("vector.shuffle", a, b, type=result, mask=int_array(picks))
+
+    def affine(self, expression: Affine, scope: Scope) -> SSAValue:
+        """An index, or a vector of them if the expression depends on the lane."""
+        if not expression.terms:
+            return self.number(expression.constant)
+        if (found := scope.values.get(expression)) is None:
+            found = scope.values[expression] = self._new_affine(expression, scope)
+        return self.local(found)
+
+    def _new_affine(self, expression: Affine, scope: Scope) -> SSAValue:
+        def join(op: str, a: Affine, b: Affine) -> SSAValue:
+            return self.apply(op, (self.affine(a, scope), self.affine(b, scope)), "index")
+
+        varying = tuple(t for t in expression.terms if LANE in Affine.of(t[0]).variables)
+        if varying and (varying != expression.terms or expression.constant):
+            return join("arith.addi", expression - Affine(0, varying), Affine(0, varying))
+        if expression.constant:
+            return join("arith.addi", Affine(0, expression.terms), Affine(expression.constant))
+        *first, (atom, factor) = expression.terms
+        if first:
+            return join("arith.addi", Affine(0, tuple(first)), Affine.of(atom) * factor)
+        if factor != 1:
+            return join("arith.muli", Affine.of(atom), Affine(factor))
+        if isinstance(atom, str):
+            assert atom == LANE and scope.lanes, f"{atom} is not in scope"
+            return self.value("vector.step", type=type_of("index", scope.lanes.width))
+        op = "arith.divui" if scope.facts.proves(atom.numerator) else "arith.floordivsi"
+        if LANE in atom.numerator.variables and _fits_32_bits(atom.numerator, scope):
+            # Processors multiply 32-bit lanes in one step, and so divide them by a constant.
+            narrow = self.apply("arith.index_cast", [self.affine(atom.numerator, scope)], "i32")
+            quotient = self.apply(op, (narrow, self.number(atom.divisor, "i32")), "i32")
+            return self.apply("arith.index_cast", [quotient], "index")
+        return join(op, atom.numerator, Affine(atom.divisor))
+
+    def extreme(self, op: str, bounds: Sequence[Affine], scope: Scope) -> SSAValue:
+        values = (self.affine(bound, scope) for bound in bounds)
+        return reduce(lambda a, b: self.apply(f"arith.{op}", (a, b), "index"), values)
+
+    def holds(self, constraint: Affine, scope: Scope) -> SSAValue:
+        constraint = normalized(constraint)
+        key = ("holds", constraint)
+        if key not in scope.values:
+            if scope.lanes and constraint.coefficient(LANE) and constraint.is_linear_in(LANE):
+                is_lower, bound = solved_for(constraint, LANE)
+                count = self.affine(bound if is_lower else bound + 1, scope)
+                test = self.value(
+                    "vector.create_mask", count, type=type_of("i1", scope.lanes.width)
+                )
+                if is_lower:
+                    test = self.negated(test)
+            else:
+                operands = self.affine(constraint, scope), self.number(0)
+                test = self.apply("arith.cmpi", operands, "i1", "sge")
+            scope.values[key] = test
+        return self.local(scope.values[key])
+
+    def negated(self, condition: SSAValue) -> SSAValue:
+        return self.apply("arith.xori", (condition, self.number(1, "i1")), "i1")
+
+    def branch(
+        self,
+        condition: SSAValue,
+        then: Callable[[], SSAValue | None],
+        otherwise: Callable[[], SSAValue | None] | None = None,
+    ) -> Operation:
+        """An `scf.if`, which yields what the functions that fill its sides return."""
+        blocks, results = [], []
+        for fill in filter(None, (then, otherwise)):
+            blocks.append(Block())
+            with self.at(blocks[-1]):
+                results = [value] if (value := fill()) else []
+                self.op("scf.yield", results)
+        op = self.op("scf.if", [condition], [value.type for value in results], blocks=blocks)
+        if otherwise is None:
+            op.add_region(Region())
+        return op
+
+    @contextmanager
+    def loop(self, start: SSAValue, end: SSAValue, unroll: bool = False) -> Iterator[SSAValue]:
+        body = Block(arg_types=[INDEX])
+        op = self.op("scf.for", [start, end, self.number(1)], blocks=[body])
+        if unroll:
+            op.attributes[UNROLL] = builtin.UnitAttr()
+        with self.at(body):
+            yield body.args[0]
+            self.op("scf.yield")
+
+
+def _fits_32_bits(expression: Affine, scope: Scope) -> bool:
+    return -(2**31) <= scope.facts.minimum(expression) and scope.facts.maximum(expression) < 2**31

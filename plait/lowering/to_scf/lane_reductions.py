@@ -1,0 +1,85 @@
+"""A vectorized reduction loop: each lane folds its share of the terms, then the lanes are joined."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from xdsl.ir import SSAValue
+
+from plait.dialects.base import int_array
+from plait.lowering.to_scf.code import Code, type_of
+from plait.lowering.to_scf.memory import Place, allocate, read, write
+from plait.lowering.to_scf.scope import LANE, Lanes, Scope, Storage
+from plait.lowering.to_scf.statements import Evaluator, guarded
+from plait.nest.affine import Affine
+from plait.nest.expr import load
+from plait.nest.folding import rewrite
+from plait.nest.projection import Bounds
+from plait.nest.reductions import combiners, has_floats
+from plait.nest.tree import Body, Buffer, Loop, Program, Stage, Store
+
+CHAINS = 4
+"""How many vectors of partial results are kept, so that one addition need not wait for another."""
+
+
+def folds_across_lanes(loop: Loop, variable: str, program: Program) -> Stage | None:
+    """The loop's one stage, if every trip adds a term to the same element."""
+    stage = loop.body[0]
+    if len(loop.body) > 1 or not isinstance(stage, Stage) or combiners(stage) is None:
+        return None
+    if has_floats(stage) and program.numerics != "relaxed":
+        return None
+    element = stage.binding[: len(stage.axes) - len(stage.reduction)]
+    return None if any(variable in axis.variables for axis in element) else stage
+
+
+def reduce_across_lanes(
+    code: Code,
+    scope: Scope,
+    stage: Stage,
+    variable: str,
+    width: int,
+    run: Callable[[Body, Scope], None],
+) -> None:
+    """`run` emits the vector loop around a body."""
+    joins = combiners(stage) or []
+    partials = [Buffer(f"@partial{n}", s.value.type, ()) for n, s in enumerate(stage.stores)]
+    loads = {
+        store.buffer: lambda _, buffer=buffer: load(buffer.name, (), buffer.element)
+        for store, buffer in zip(stage.stores, partials)
+    }
+    updates = rewrite([store.value for store in stage.stores], loads=loads)
+    stores = tuple(Store(buffer.name, (), value) for buffer, value in zip(partials, updates))
+
+    def emit(scope: Scope) -> None:
+        every_lane = scope.nested().counting(LANE, Bounds((Affine(0),), (Affine(width),)))
+        every_lane = replace(every_lane, lanes=Lanes(width))
+        in_lanes, evaluate = Evaluator(code, every_lane), Evaluator(code, scope)
+        places = []
+        for buffer, join in zip(partials, joins):
+            # A register's worth of bytes always fits on the stack.
+            memory = allocate(code, scope, buffer.element, [Affine(width)], may_stack=True)
+            storage = Storage(buffer, memory, (), lanes=width)
+            places.append(Place(storage, (), every_lane))
+            write(code, places[-1], evaluate(join.identity), in_lanes)
+            scope = scope.holding(storage)
+        run((replace(stage, stores=stores),), scope)
+        for store, place, join in zip(scope.specialised(stage).stores, places, joins):
+            element = store.value.type
+            total = _joined(code, read(code, place, in_lanes), join.op, element, width)
+            running = evaluate(load(store.buffer, store.indices, element))
+            result = code.apply(join.op, (running, total), element)
+            write(code, Place(scope.storage[store.buffer], store.indices, scope), result, evaluate)
+
+    outer = [scope.resolve(guard) for guard in stage.guards if variable not in guard.variables]
+    guarded(code, scope, outer, emit)
+
+
+def _joined(code: Code, vector: SSAValue, op: str, element: str, width: int) -> SSAValue:
+    while width > 1:
+        halves = range(width // 2), range(width // 2, width)
+        vector = code.apply(op, [code.shuffle(vector, vector, half) for half in halves], element)
+        width //= 2
+    first = int_array([0])
+    return code.value("vector.extract", vector, type=type_of(element), static_position=first)

@@ -1,0 +1,305 @@
+"""Emits the tree's loops, branches and allocations as scf and memref ops.
+
+Inside a vector loop all lanes run in step: inner loops are shared, and a condition that differs
+between lanes switches some of them off.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import partial, reduce
+from typing import cast
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from plait.dialects.base import segment_sizes
+from plait.dialects.shapes import INDEX
+from plait.lowering.to_scf.code import Code, width_of
+from plait.lowering.to_scf.lane_reductions import CHAINS, folds_across_lanes, reduce_across_lanes
+from plait.lowering.to_scf.memory import allocate
+from plait.lowering.to_scf.partition import WIDEST_VECTOR, steady_state
+from plait.lowering.to_scf.scope import LANE, Lanes, Scope, Storage
+from plait.lowering.to_scf.statements import Evaluator, emit_stage, guarded, narrowed
+from plait.lowering.to_scf.transposes import with_transposed_loads
+from plait.nest.affine import Affine, between, negation
+from plait.nest.expr import load
+from plait.nest.projection import Bounds, range_of
+from plait.nest.storage import storage_shape
+from plait.nest.tree import Alloc, Body, If, Let, Loop, Node, Program, Stage, While, walk
+from plait.targets import CpuTarget
+
+Emit = Callable[[Scope], None]
+
+_MOST_DETOURS = 2
+"""Past this many choices of the general version, a body is not versioned again."""
+
+
+def power_of_two(count: int) -> int:
+    """The least that is not below the count."""
+    return 1 << max(count - 1, 0).bit_length()
+
+
+class Nests:
+    def __init__(self, code: Code, program: Program, target: CpuTarget) -> None:
+        self.code, self.program, self.target = code, program, target
+
+    def body(self, body: Body, scope: Scope, top: bool = False) -> Scope:
+        """Each buffer is allocated just before its first use, and freed just after its last."""
+        pending: dict[str, Alloc] = {}
+        last = {name: node for node in body for name in node.reads | node.writes}
+        freed: dict[Node, list[SSAValue]] = {}
+        for node in body:
+            if isinstance(node, Alloc):
+                pending[node.buffer] = node
+                continue
+            for name in sorted(pending.keys() & (node.reads | node.writes)):
+                storage = self.allocation(pending.pop(name), scope, body, may_stack=not top)
+                scope = scope.holding(storage)
+                on_heap = cast(Operation, storage.memory.owner).name == "memref.alloc"
+                if on_heap and storage.buffer.role == "temporary":
+                    freed.setdefault(last[name], []).append(storage.memory)
+            self.node(node, scope)
+            for memory in freed.pop(node, ()):
+                self.code.op("memref.dealloc", [memory])
+        return scope
+
+    def allocation(
+        self, alloc: Alloc, scope: Scope, body: Body = (), may_stack: bool = False
+    ) -> Storage:
+        buffer = self.program.buffers[alloc.buffer]
+        shape = tuple(map(scope.resolve, storage_shape(buffer, alloc)))
+        lanes, padding = scope.lanes.width if scope.lanes else 1, 0
+        row = shape[-1].value if shape else None
+        if may_stack and row and not scope.lanes and _has_vector_loop(body):
+            padding = -row % min(power_of_two(row), self.target.lanes("f32"))
+        cells = [*shape[:-1], *(extent + padding for extent in shape[-1:]), Affine(lanes)]
+        memory = allocate(self.code, scope, buffer.element, cells, may_stack)
+        return Storage(buffer, memory, shape, alloc.origin, padding, lanes)
+
+    def node(self, node: Node, scope: Scope) -> None:
+        code = self.code
+        match node:
+            case Stage():
+                emit_stage(code, scope, node, self.program.numerics == "relaxed")
+            case Let():
+                value = self._scalar(node.source, scope)
+                if value.type != INDEX:
+                    value = code.apply("arith.index_cast", [value], "index")
+                scope.values[Affine.of(node.symbol)] = value
+            case If():
+                self._branch(node, scope)
+            case While():
+                head, body, inside = Block(), Block(), scope.defining(node.variable, Affine(0))
+                with code.at(head):
+                    self.body(node.head, inside.nested())
+                    code.op("scf.condition", [self._scalar(node.flag, inside.nested())])
+                with code.at(body):
+                    self.body(node.body, inside.nested())
+                    code.op("scf.yield")
+                code.op("scf.while", blocks=[head, body])
+            case Loop(kind="parallel"):
+                self._parallel(node, scope)
+            case Loop():
+                self._ranges(node, 0, scope)
+
+    def _scalar(self, name: str, scope: Scope) -> SSAValue:
+        return Evaluator(self.code, scope)(load(name, (), self.program.buffers[name].element))
+
+    def _branch(self, node: If, scope: Scope) -> None:
+        code, flag = self.code, self._scalar(node.flag, scope)
+
+        def side(body: Body, inside: Scope) -> None:
+            self.body(body, inside.nested())
+
+        if scope.lanes is None or not width_of(flag):
+            otherwise = partial(side, node.otherwise, scope) if node.otherwise else None
+            code.branch(flag, partial(side, node.then, scope), otherwise)
+            return
+        for body, mask in ((node.then, flag), (node.otherwise, code.negated(flag))):
+            side(body, replace(scope, lanes=narrowed(code, scope.lanes, mask, None)))
+
+    def versioned(self, body: Body, scope: Scope, variables: Iterable[str] | None = None) -> None:
+        """Emit a body apart for its steady state, as far as that depends on these variables."""
+        tests = steady_state(body, scope) if scope.detours < _MOST_DETOURS else []
+        tests = [test for test in tests if LANE not in test.variables]
+        tests = [t for t in tests if variables is None or not t.variables.isdisjoint(variables)]
+        if not tests:
+            self.body(body, scope)
+            return
+
+        def version(inside: Scope) -> None:
+            self.body(body, inside)
+
+        general = scope.nested().assuming([negation(tests[0])] if len(tests) == 1 else [])
+        self.code.branch(
+            self.code.both([self.code.holds(test, scope) for test in tests]),
+            partial(version, scope.nested().assuming(tests)),
+            partial(version, replace(general, detours=scope.detours + 1)),
+        )
+
+    def _ranges(self, loop: Loop, depth: int, scope: Scope) -> None:
+        if depth == len(loop.ranges):
+            if loop.kind == "serial":
+                self.versioned(loop.body, scope, loop.variables)
+            else:
+                self.body(loop.body, scope)
+            return
+        variable, bounds = loop.ranges[depth].variable, scope.bounds(loop.ranges[depth])
+        inner = partial(self._ranges, loop, depth + 1)
+        span = bounds.span(scope.facts)
+        if span and span[1] <= 1:
+            guarded(
+                self.code, scope.defining(variable, span[0]), bounds.constraints(span[0]), inner
+            )
+        elif loop.kind == "vector" and depth == len(loop.ranges) - 1:
+            self._vector(loop, variable, bounds, scope)
+        elif span and loop.kind == "unroll":
+            self._counted(loop, variable, bounds, span, scope, inner)
+        elif any(LANE in bound.variables for side in bounds for bound in side):
+            self._ragged(loop, variable, bounds, scope, inner)
+        else:
+            self.serial(variable, bounds, scope, inner)
+
+    def serial(self, variable: str, bounds: Bounds, scope: Scope, inner: Emit) -> None:
+        start = self.code.extreme("maxsi", bounds.starts, scope)
+        with self.code.loop(start, self.code.extreme("minsi", bounds.ends, scope)) as counter:
+            inside = scope.nested().counting(variable, bounds)
+            inside.values[Affine.of(variable)] = counter
+            inner(inside)
+
+    def _counted(
+        self,
+        loop: Loop,
+        variable: str,
+        bounds: Bounds,
+        span: tuple[Affine, int],
+        scope: Scope,
+        inner: Emit,
+    ) -> None:
+        """A loop of a constant number of trips from some start, which skips those out of bounds."""
+        code, (start, count), counter = self.code, span, f"{variable}/trip"
+        value = start + Affine.of(counter)
+        inside = scope.nested().counting(counter, Bounds((Affine(0),), (Affine(count),)))
+        inside = inside.defining(variable, value)
+        unroll = loop.kind == "unroll"
+        if unroll and len(loop.ranges) == 1 and inside.open(bounds.constraints(value)) == []:
+            inside = with_transposed_loads(code, scope, inside, loop, counter, count)
+        with code.loop(code.number(0), code.number(count), unroll) as trip:
+            inside.values[Affine.of(counter)] = trip
+            guarded(code, inside, bounds.constraints(value), inner)
+
+    def _ragged(self, loop: Loop, variable: str, bounds: Bounds, scope: Scope, inner: Emit) -> None:
+        """A loop whose bounds differ between lanes."""
+        assert scope.lanes is not None
+        span, value = bounds.span(scope.facts), Affine.of(variable)
+        if span and LANE in span[0].variables:
+            self._counted(loop, variable, bounds, span, scope, inner)
+            return
+        tests = bounds.constraints(value)
+        every_lane = between(0, Affine.of(LANE), scope.lanes.width)
+        widest = range_of(value, [*tests, *every_lane], [variable, LANE])
+        self.serial(
+            variable, widest, scope, lambda inside: guarded(self.code, inside, tests, inner)
+        )
+
+    def _parallel(self, loop: Loop, scope: Scope) -> None:
+        code, counted, tests = self.code, [], []
+        for range in loop.ranges:
+            bounds = scope.bounds(range)
+            span = bounds.span(scope.facts)
+            if span and span[1] <= 1:
+                scope = scope.defining(range.variable, span[0])
+                tests += bounds.constraints(span[0])
+            else:
+                counted.append((range.variable, bounds))
+        if counted:
+            guarded(code, scope, tests, partial(self._distributed, loop, counted))
+        else:
+            guarded(code, scope, tests, lambda inside: self.versioned(loop.body, inside, ()))
+
+    def _distributed(self, loop: Loop, ranges: Sequence[tuple[str, Bounds]], scope: Scope) -> None:
+        code = self.code
+
+        def arith(name: str, a: SSAValue, b: SSAValue) -> SSAValue:
+            return code.apply(f"arith.{name}", (a, b), "index")
+
+        starts, counts = [], []
+        for _, bounds in ranges:
+            starts.append(code.extreme("maxsi", bounds.starts, scope))
+            if len(bounds.starts) == 1:
+                lengths = [end - bounds.starts[0] for end in bounds.ends]
+                count = code.extreme("minsi", lengths, scope)
+            else:
+                count = arith("subi", code.extreme("minsi", bounds.ends, scope), starts[-1])
+            counts.append(
+                count if _is_positive(bounds, scope) else arith("maxsi", count, code.number(0))
+            )
+        limits = [code.number(0), reduce(partial(arith, "muli"), counts), code.number(1)]
+        block = Block(arg_types=[INDEX])
+        code.op("scf.parallel", limits, properties=segment_sizes([0], [0], [0], []), blocks=[block])
+        with code.at(block):
+            inside, rest = scope.nested(), block.args[0]
+            for position in reversed(range(len(ranges))):
+                own = arith("remui", rest, counts[position]) if position else rest
+                rest = arith("divui", rest, counts[position]) if position else rest
+                inside.values[Affine.of(ranges[position][0])] = arith("addi", starts[position], own)
+            for variable, bounds in ranges:
+                inside = inside.counting(variable, bounds)
+            self.versioned(loop.body, inside, loop.variables)
+            code.op("scf.reduce")
+
+    def _vector(self, loop: Loop, variable: str, bounds: Bounds, scope: Scope) -> None:
+        span = bounds.span(scope.facts)
+        folded = folds_across_lanes(loop, variable, self.program)
+        width = self.target.lanes("f32")
+        if folded:
+            width = CHAINS * self.target.lanes(folded.stores[0].value.type)
+        if span and span[1] <= max(WIDEST_VECTOR, width):
+            width = power_of_two(span[1])
+        if folded:
+            strips = partial(self._strips, variable, bounds, width)
+            reduce_across_lanes(self.code, scope, folded, variable, width, strips)
+        else:
+            self._strips(variable, bounds, width, loop.body, scope)
+
+    def _strips(self, variable: str, bounds: Bounds, width: int, body: Body, scope: Scope) -> None:
+        """Whole vectors in a loop, and then what is left with some lanes off."""
+
+        def vector(first: Affine, scope: Scope) -> None:
+            def lanes_on(scope: Scope) -> None:
+                value = first + Affine.of(LANE)
+                inside = scope.nested().counting(LANE, Bounds((Affine(0),), (Affine(width),)))
+                inside = replace(inside.defining(variable, value), lanes=Lanes(width))
+                guarded(self.code, inside, bounds.constraints(value), run, some=True)
+
+            lows, highs = [*bounds.starts, first], [*bounds.ends, first + width]
+            guarded(self.code, scope, [high - low - 1 for low in lows for high in highs], lanes_on)
+
+        def run(scope: Scope) -> None:
+            self.body(body, scope)
+
+        span = bounds.span(scope.facts)
+        if span and span[1] <= width:
+            vector(span[0], scope)
+            return
+        start, counter = span[0] if span else bounds.starts[0], f"{variable}/strip"
+        whole = [scope.resolve((end - start) // width) for end in bounds.ends]
+        strips = Bounds((Affine(0),), tuple(whole)).tightened(scope.facts)
+        first = start + Affine.of(counter) * width
+        self.serial(counter, strips, scope, partial(vector, first))
+        if len(strips.ends) == 1:
+            last = start + strips.ends[0] * width
+            guarded(self.code, scope, strips.ends, partial(vector, last))
+        else:
+            scope = scope.nested().counting(counter, Bounds((), tuple(e + 1 for e in strips.ends)))
+            scope.values[Affine.of(counter)] = self.code.extreme("minsi", strips.ends, scope)
+            guarded(self.code, scope, [Affine.of(counter)], partial(vector, first))
+
+
+def _has_vector_loop(body: Body) -> bool:
+    return any(isinstance(node, Loop) and node.kind == "vector" for node, _ in walk(body))
+
+
+def _is_positive(bounds: Bounds, scope: Scope) -> bool:
+    return all(scope.facts.proves(end - start) for start in bounds.starts for end in bounds.ends)

@@ -1,0 +1,225 @@
+"""Allocates buffers, and turns accesses in logical coordinates into scalar or vector ones."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, reduce
+from math import prod
+
+from xdsl.dialects import builtin
+from xdsl.ir import Attribute, SSAValue
+
+from plait.dialects.base import segment_sizes
+from plait.dialects.scalars import numpy_type
+from plait.dialects.shapes import DYNAMIC
+from plait.lowering.to_scf.code import Code, type_of
+from plait.lowering.to_scf.scope import LANE, Lanes, Scope, Storage
+from plait.nest.affine import Affine, negation
+from plait.nest.expr import Expr, index
+from plait.nest.folding import apply, rewrite
+from plait.nest.storage import coordinates
+
+STACK_BYTES = 4096
+"""A buffer up to this size may be on the stack, from where LLVM can move it to registers."""
+
+_WIDEST_STRIDE = 4
+"""Up to this stride, loading all that lies between and dropping some of it beats a gather."""
+
+Evaluate = Callable[[Expr], SSAValue]
+
+
+def stored_element(element: str) -> str:
+    """Memory holds whole bytes, as NumPy does."""
+    return f"i{8 * numpy_type(element).itemsize}" if element[0] == "i" else element
+
+
+@cache
+def memory_type(element: str, size: int | None) -> Attribute:
+    return builtin.MemRefType(type_of(stored_element(element)), [DYNAMIC if size is None else size])
+
+
+def static_size(shape: Sequence[Affine]) -> int | None:
+    dynamic = any(extent.terms for extent in shape)
+    return None if dynamic else prod(max(extent.constant, 0) for extent in shape)
+
+
+def allocate(
+    code: Code, scope: Scope, element: str, shape: Sequence[Affine], may_stack: bool
+) -> SSAValue:
+    size = static_size(shape)
+    if size is not None:
+        small = may_stack and size * numpy_type(element).itemsize <= STACK_BYTES
+        op = "memref.alloca" if small else "memref.alloc"
+        return code.value(op, type=memory_type(element, size), **segment_sizes((), ()))
+    extents = [code.extreme("maxsi", [extent, Affine(0)], scope) for extent in shape]
+    rough = [code.apply("arith.index_cast", [extent], "i64") for extent in extents]
+    rough = [code.apply("arith.sitofp", [extent], "f64") for extent in rough]
+    total = reduce(lambda a, b: code.apply("arith.mulf", (a, b), "f64"), rough)
+    fits = code.apply("arith.cmpf", (total, code.number(2.0**56, "f64")), "i1", "olt")
+    code.op("cf.assert", [fits], properties={"msg": builtin.StringAttr("a buffer is too large")})
+    count = reduce(lambda a, b: code.apply("arith.muli", (a, b), "index"), extents)
+    groups = segment_sizes([count], ())
+    return code.value("memref.alloc", count, type=memory_type(element, None), **groups)
+
+
+@dataclass(frozen=True)
+class Place:
+    """One access: a cell, or one for each lane."""
+
+    storage: Storage
+    indices: Sequence[Expr]
+    scope: Scope
+
+    def positions(self) -> list[tuple[Expr, Affine]]:
+        """Each storage coordinate, and the room that there is for it."""
+        storage, scope, positions = self.storage, self.scope, list(self.indices)
+        for axis, origin in enumerate(storage.origin or ()):
+            operands = positions[axis], index(scope.resolve(origin))
+            positions[axis] = apply("arith.subi", operands, "index", facts=scope.facts)
+        if (layout := storage.buffer.layout) is not None:
+            pairs = list(zip(coordinates(len(positions)), positions))
+            known = {name: position.affine for name, position in pairs if position.affine}
+            unknown = {name: position for name, position in pairs if name not in known}
+            roots = [index(position) for position in layout]
+            positions = rewrite(roots, values=known, computed=unknown, facts=scope.facts)
+        room = [scope.resolve(extent) for extent in storage.shape]
+        if storage.padding:
+            room[-1] += storage.padding
+        found = list(zip(positions, room))
+        return found if storage.lanes == 1 else [*found, (index(LANE), Affine(storage.lanes))]
+
+    def offset(self) -> Expr:
+        total = index(0)
+        for position, room in self.positions():
+            if total.affine and position.affine and (room.value is not None or total.number == 0):
+                total = index(total.affine * room.constant + position.affine)
+            else:
+                scaled = apply("arith.muli", (total, index(room)), "index")
+                total = apply("arith.addi", (scaled, position), "index")
+        return total
+
+    def is_inside(self) -> bool:
+        """Whether every lane's cell exists, on or off."""
+        proves = self.scope.facts.proves
+        return all(
+            position.affine and proves(position.affine) and proves(room - position.affine - 1)
+            for position, room in self.positions()
+        )
+
+    def spares_only_padding(self, lanes: Lanes) -> bool:
+        """Whether the lanes that are off have cells of their own, which hold no element."""
+        storage, scope = self.storage, self.scope
+        if lanes.constraints is None or storage.buffer.role != "temporary" or not self.is_inside():
+            return False
+        past = [position - room + storage.padding for position, room in self._affine()[-1:]]
+        if storage.buffer.layout is None:
+            sizes = map(scope.resolve, storage.buffer.shape)
+            past += [i.affine - size for i, size in zip(self.indices, sizes) if i.affine]
+        cases = (scope.facts.assuming([negation(test)]) for test in lanes.constraints)
+        return all(any(map(facts.proves, past)) for facts in cases)
+
+    def _affine(self) -> list[tuple[Affine, Affine]]:
+        return [(position.attribute, room) for position, room in self.positions()]
+
+
+def split_by_lane(offset: Expr, scope: Scope) -> tuple[Expr, int] | None:
+    """The first lane's offset, and the constant step from each lane to the next."""
+    if not scope.varies(offset):
+        return offset, 0
+    if offset.affine and offset.affine.is_linear_in(LANE):
+        return index(offset.affine.without(LANE)), offset.affine.coefficient(LANE)
+    if offset.op in ("arith.addi", "arith.subi", "arith.muli"):
+        a, b = (split_by_lane(arg, scope) for arg in offset.args)
+        if a and b and (offset.op != "arith.muli" or offset.args[1].number is not None):
+            steps = {"addi": a[1] + b[1], "subi": a[1] - b[1], "muli": a[1] * int(b[0].number or 0)}
+            return apply(offset.op, (a[0], b[0]), "index"), steps[offset.op.removeprefix("arith.")]
+    return None
+
+
+def read(code: Code, place: Place, evaluate: Evaluate) -> SSAValue:
+    element = place.storage.buffer.element
+    stored = stored_element(element)
+    value = _read_stored(code, place, evaluate, stored)
+    if stored == element:
+        return value
+    if element == "i1":
+        return code.apply("arith.cmpi", (value, code.number(0, stored)), "i1", "ne")
+    return code.apply(
+        "arith.index_cast" if element == "index" else "arith.trunci", [value], element
+    )
+
+
+def _read_stored(code: Code, place: Place, evaluate: Evaluate, stored: str) -> SSAValue:
+    memory, lanes, offset = code.local(place.storage.memory), place.scope.lanes, place.offset()
+    mask = lanes.mask if lanes and lanes.mask and not place.is_inside() else None
+    first, step = split_by_lane(offset, place.scope) or (None, None)
+    if first and step == 0:
+        at = evaluate(first)
+
+        def load() -> SSAValue:
+            return code.value("memref.load", memory, at, type=type_of(stored))
+
+        if mask is None or (lanes and lanes.some):
+            return load()
+        return code.branch(code.across("or", mask), load, lambda: code.number(0, stored)).results[0]
+    assert lanes is not None
+    width, zero = lanes.width, code.number(0, stored)
+    if first and step == 1 and mask is None:
+        return code.value("vector.load", memory, evaluate(first), type=type_of(stored, width))
+    if first and step == 1 and mask:
+        passed = code.spread(zero, width)
+        return code.value("vector.maskedload", memory, evaluate(first), mask, passed)
+    mask = mask or code.spread(code.number(1, "i1"), width)
+    if first and step and 1 < step <= _WIDEST_STRIDE:
+        off = code.spread(code.number(0, "i1"), width)
+        span = width * (2 if step == 2 else _WIDEST_STRIDE)
+        wanted = [n // step if n % step == 0 and n < width * step else width for n in range(span)]
+        operands = memory, evaluate(first), code.shuffle(mask, off, wanted), code.spread(zero, span)
+        row = code.value("vector.maskedload", *operands)
+        return code.shuffle(row, row, range(0, width * step, step))
+    base, offsets = _scattered(code, place, offset, evaluate)
+    return code.value("vector.gather", memory, base, offsets, mask, code.spread(zero, width))
+
+
+def _scattered(
+    code: Code, place: Place, offset: Expr, evaluate: Evaluate
+) -> tuple[SSAValue, SSAValue]:
+    """A base and a vector of offsets from it, in 32 bits where the buffer is small enough."""
+    lanes, storage = place.scope.lanes, place.storage
+    assert lanes is not None
+    base = index(0)
+    if (split := split_by_lane(offset, place.scope)) is not None:
+        base, offset = split[0], index(Affine.of(LANE) * split[1])
+    offsets = code.spread(evaluate(offset), lanes.width)
+    size = static_size([room for _, room in place.positions()])
+    if size is not None and size * storage.lanes < 2**30:
+        offsets = code.apply("arith.index_cast", [offsets], "i32")
+    return evaluate(base), offsets
+
+
+def write(code: Code, place: Place, value: SSAValue, evaluate: Evaluate) -> None:
+    element, lanes, offset = place.storage.buffer.element, place.scope.lanes, place.offset()
+    memory, stored = code.local(place.storage.memory), stored_element(element)
+    if stored != element:
+        op = {"i1": "arith.extui", "index": "arith.index_cast"}.get(element, "arith.extsi")
+        value = code.apply(op, [value], stored)
+    if lanes is None:
+        code.op("memref.store", [value, memory, evaluate(offset)])
+        return
+    value, mask = code.spread(value, lanes.width), lanes.mask
+    first, step = split_by_lane(offset, place.scope) or (None, None)
+    if first is None or step != 1:
+        base, offsets = _scattered(code, place, offset, evaluate)
+        mask = mask or code.spread(code.number(1, "i1"), lanes.width)
+        code.op("vector.scatter", [memory, base, offsets, mask, value])
+        return
+    at = evaluate(first)
+    if mask and place.storage.lanes > 1 and place.is_inside():
+        # No other lane or thread has these cells, and a plain store lets them stay in registers.
+        old = code.value("vector.load", memory, at, type=value.type)
+        value = code.apply("arith.select", (mask, value, old), stored)
+    elif mask and (place.storage.lanes > 1 or not place.spares_only_padding(lanes)):
+        code.op("vector.maskedstore", [memory, at, mask, value])
+        return
+    code.op("vector.store", [value, memory, at])

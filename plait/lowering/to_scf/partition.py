@@ -1,0 +1,86 @@
+"""Finds the steady state of a loop body: where its tiles are whole, and no test can fail.
+
+The body is then emitted twice, for that state and for the rest. The choice is made as far out as
+it can be, so that whole tiles keep constant extents, no masks, and accumulators in registers.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from plait.lowering.to_scf.scope import Scope
+from plait.nest.affine import Affine, normalized
+from plait.nest.expr import conjuncts, postorder
+from plait.nest.tree import Let, Loop, Node, Stage
+
+WIDEST_VECTOR = 64
+"""A longer vector loop runs in strips of the processor's own width."""
+
+_WINDOW = 16
+"""A padding test is moved out of a serial loop of up to this many trips."""
+
+
+class _Wish(NamedTuple):
+    constraint: Affine
+    is_padding: bool = False
+
+
+def steady_state(body: Iterable[Node], scope: Scope) -> list[Affine]:
+    """Constraints, on the variables outside the body, under which it has no partial work."""
+    wishes = [wish.constraint for wish in _wishes(body, scope)]
+    kept: list[Affine] = []
+    for wish in sorted(dict.fromkeys(wishes), key=lambda wish: wish.constant):
+        if scope.facts.assuming(kept).decides(wish) is None:
+            kept.append(wish)
+    return kept
+
+
+def _wishes(body: Iterable[Node], scope: Scope) -> list[_Wish]:
+    found: list[_Wish] = []
+    defined: set[str] = set()
+    for node in body:
+        if isinstance(node, Stage):
+            found += _stage_wishes(node, scope)
+        elif isinstance(node, Loop):
+            found += _loop_wishes(node, 0, scope)
+        elif isinstance(node, Let):
+            defined.add(node.symbol)
+    wishes = dict.fromkeys(_Wish(normalized(wish), is_padding) for wish, is_padding in found)
+    return [
+        wish
+        for wish in wishes
+        if defined.isdisjoint(wish.constraint.variables)
+        and scope.facts.decides(wish.constraint) is None
+    ]
+
+
+def _stage_wishes(stage: Stage, scope: Scope) -> Iterator[_Wish]:
+    yield from (_Wish(scope.resolve(guard)) for guard in stage.guards)
+    for expr in postorder(stage.expressions, lambda expr: expr.reads):
+        if expr.op == "if" and bool(expr.args[1].reads) != bool(expr.args[2].reads):
+            for test in conjuncts(expr.args[0], truth=bool(expr.args[1].reads)):
+                yield _Wish(scope.resolve(test.substitute(stage.bound_axes)), is_padding=True)
+
+
+def _loop_wishes(loop: Loop, depth: int, scope: Scope) -> Iterator[_Wish]:
+    if depth == len(loop.ranges):
+        yield from _wishes(loop.body, scope)
+        return
+    variable, bounds = loop.ranges[depth].variable, scope.bounds(loop.ranges[depth])
+    start, count = bounds.span(scope.facts) or (None, 0)
+    whole = loop.kind == "unroll" or (loop.kind == "vector" and count <= WIDEST_VECTOR)
+    if start and whole and count > 1:
+        yield from (_Wish(start - other) for other in bounds.starts)
+        yield from (_Wish(end - start - count) for end in bounds.ends)
+    for wish in _loop_wishes(loop, depth + 1, scope.counting(variable, bounds)):
+        constraint = wish.constraint
+        if variable not in constraint.variables:
+            yield wish
+        elif (
+            start
+            and constraint.is_linear_in(variable)
+            and (whole or count == 1 or (wish.is_padding and count <= _WINDOW))
+        ):
+            worst = start if constraint.coefficient(variable) > 0 else start + (count - 1)
+            yield _Wish(constraint.substitute({variable: worst}), wish.is_padding)

@@ -1,0 +1,112 @@
+"""What is known at one point of the code that is being generated."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from xdsl.ir import SSAValue
+
+from plait.nest.affine import Affine
+from plait.nest.expr import Expr
+from plait.nest.facts import Facts
+from plait.nest.folding import rewrite
+from plait.nest.projection import Bounds
+from plait.nest.tree import Buffer, Range, Stage
+
+LANE = "@lane"
+"""The variable that counts a vector's lanes. Whatever depends on it is a vector."""
+
+
+@dataclass(frozen=True)
+class Lanes:
+    """The lanes of the enclosing vector loop, and which of them are switched on."""
+
+    width: int
+    mask: SSAValue | None = None
+    constraints: tuple[Affine, ...] | None = ()
+    """What the mask tests, unless it also depends on data."""
+    some: bool = True
+    """Whether at least one lane is known to be on."""
+
+
+@dataclass(frozen=True)
+class Storage:
+    """A buffer's flat memory, and how its logical coordinates map there."""
+
+    buffer: Buffer
+    memory: SSAValue
+    shape: tuple[Affine, ...]
+    origin: tuple[Affine, ...] | None = None
+    """None if it holds the whole buffer."""
+    padding: int = 0
+    """Cells after each innermost row, which let whole vectors fit."""
+    lanes: int = 1
+    """Allocated inside a vector loop, it has a cell for each lane, side by side."""
+
+
+@dataclass(frozen=True)
+class Scope:
+    facts: Facts = field(default_factory=Facts)
+    """These hold in every lane, on or off."""
+    known: Mapping[str, Affine] = field(default_factory=dict)
+    """The tree's loop variables that the code has no counter for, in terms of those it has."""
+    storage: Mapping[str, Storage] = field(default_factory=dict)
+    values: ChainMap[object, SSAValue] = field(default_factory=ChainMap)
+    """Variables, and the expressions already emitted that do not read memory."""
+    lanes: Lanes | None = None
+    private: frozenset[str] = frozenset()
+    """The buffers with a cell for each lane."""
+    staged: Mapping[Expr, Expr] = field(default_factory=dict)
+    """Loads that are served from a transposed copy, and the loads of that copy."""
+    detours: int = 0
+    """How many times the path here took the general version of a loop body."""
+
+    def nested(self) -> Scope:
+        """The scope inside a region, whose values are gone after it."""
+        return replace(self, values=self.values.new_child())
+
+    def defining(self, variable: str, value: Affine) -> Scope:
+        return replace(self, known={**self.known, variable: value})
+
+    def counting(self, variable: str, bounds: Bounds) -> Scope:
+        return replace(self, facts=self.facts.within(variable, *bounds))
+
+    def holding(self, storage: Storage) -> Scope:
+        name = storage.buffer.name
+        private = self.private | {name} if storage.lanes > 1 else self.private
+        return replace(self, storage={**self.storage, name: storage}, private=private)
+
+    def assuming(self, constraints: Sequence[Affine]) -> Scope:
+        """The scope where the constraints hold. A variable left with one value becomes that."""
+        facts, fixed = self.facts.assuming(constraints), {}
+        for variable in {v for constraint in constraints for v in constraint.variables}:
+            least = facts.minimum(Affine.of(variable))
+            if least == facts.maximum(Affine.of(variable)):
+                fixed[variable] = Affine(int(least))
+        known = {name: value.substitute(fixed) for name, value in self.known.items()}
+        return replace(self, facts=facts, known=known | fixed)
+
+    def resolve(self, expression: Affine) -> Affine:
+        return self.facts.simplify(expression.substitute(self.known))
+
+    def bounds(self, range: Range) -> Bounds:
+        starts, ends = (tuple(map(self.resolve, side)) for side in (range.starts, range.ends))
+        return Bounds(starts, ends).tightened(self.facts)
+
+    def open(self, constraints: Iterable[Affine]) -> list[Affine] | None:
+        """Those of the constraints that need a test, or None if one cannot hold."""
+        truths = {constraint: self.facts.decides(constraint) for constraint in constraints}
+        if False in truths.values():
+            return None
+        return [constraint for constraint, truth in truths.items() if truth is None]
+
+    def specialised(self, stage: Stage) -> Stage:
+        """The stage with its expressions in terms of the code's own variables."""
+        axes = {name: axis.substitute(self.known) for name, axis in stage.bound_axes.items()}
+        values = {**self.known, **axes}
+        return stage.rewritten(lambda roots: rewrite(roots, values=values, facts=self.facts))
+
+    def varies(self, expr: Expr) -> bool:
+        return LANE in expr.variables or not expr.reads.isdisjoint(self.private)

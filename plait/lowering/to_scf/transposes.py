@@ -1,0 +1,127 @@
+"""Serves strided vector loads from a block that is transposed in registers.
+
+In an unrolled loop over `u` inside a vector loop, `x[lane, u]` is a gather on every trip. The
+trips together read a block of whole rows, so it is loaded row by row and shuffled, once, before.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from xdsl.ir import SSAValue
+
+from plait.lowering.to_scf.code import Code, type_of
+from plait.lowering.to_scf.memory import Place, allocate, stored_element
+from plait.lowering.to_scf.scope import LANE, Lanes, Scope, Storage
+from plait.lowering.to_scf.statements import Evaluator
+from plait.nest.affine import Affine
+from plait.nest.expr import Expr, index, load
+from plait.nest.folding import rewrite
+from plait.nest.tree import Buffer, Loop, Stage
+
+
+def with_transposed_loads(
+    code: Code, outside: Scope, inside: Scope, loop: Loop, counter: str, count: int
+) -> Scope:
+    """Emit the transpositions, and return `inside` with their loads redirected."""
+    lanes = outside.lanes
+    if lanes is None or count not in (4, 8, 16) or not 4 <= lanes.width <= 32:
+        return inside
+    if (rows := _rows(lanes, outside)) is None:
+        return inside
+    for stage in loop.body:
+        if not isinstance(stage, Stage) or stage.checks:
+            return inside
+        if inside.open(map(inside.resolve, stage.guards)) != []:
+            continue
+        for strided in _unconditional_loads(inside.specialised(stage)):
+            if strided in inside.staged or strided.attribute in loop.writes | inside.private:
+                continue
+            if _runs_along(strided, counter, inside):
+                inside = _staged(code, outside, inside, strided, counter, count, rows)
+    return inside
+
+
+def _rows(lanes: Lanes, scope: Scope) -> list[int] | None:
+    """The lane whose row each lane loads, if that is certain. One that is off borrows a row."""
+    if lanes.constraints is None:
+        return None
+    tests = [
+        scope.open(test.substitute({LANE: Affine(lane)}) for test in lanes.constraints)
+        for lane in range(lanes.width)
+    ]
+    if any(tests) or [] not in tests:
+        return None
+    return [tests.index([]) if test is None else lane for lane, test in enumerate(tests)]
+
+
+def _unconditional_loads(stage: Stage) -> list[Expr]:
+    found, seen, stack = [], set(), list(stage.expressions)
+    while stack:
+        if (expr := stack.pop()).reads and expr not in seen:
+            seen.add(expr)
+            found += [expr] if expr.op == "load" else []
+            stack += expr.args[:1] if expr.op == "if" else expr.args
+    return found
+
+
+def _runs_along(strided: Expr, counter: str, scope: Scope) -> bool:
+    """Whether trips read neighbouring cells, while lanes read different rows."""
+    if any(position.reads for position in strided.args):
+        return False
+    positions = [
+        p for p, _ in Place(scope.storage[strided.attribute], strided.args, scope).positions()
+    ]
+    offset = Place(scope.storage[strided.attribute], strided.args, scope).offset().affine
+    if offset is None:
+        *rows, last = positions
+        if last.affine is None or any(counter in row.variables for row in rows):
+            return False
+        varies = any(LANE in row.variables for row in rows)
+        return (
+            varies and last.affine.coefficient(counter) == 1 and last.affine.is_linear_in(counter)
+        )
+    adjacent = offset.coefficient(counter) == 1 and offset.is_linear_in(counter)
+    return adjacent and (abs(offset.coefficient(LANE)) > 1 or not offset.is_linear_in(LANE))
+
+
+def _staged(
+    code: Code,
+    outside: Scope,
+    inside: Scope,
+    strided: Expr,
+    counter: str,
+    count: int,
+    lanes: list[int],
+) -> Scope:
+    width = len(lanes)
+    storage = inside.storage[strided.attribute]
+    element, memory = storage.buffer.element, code.local(storage.memory)
+    offset, evaluate = Place(storage, strided.args, inside).offset(), Evaluator(code, outside)
+    rows: list[SSAValue] = []
+    for lane in lanes:
+        [first] = rewrite([offset], values={LANE: Affine(lane), counter: Affine(0)})
+        row = type_of(stored_element(element), count)
+        rows.append(code.value("vector.load", memory, evaluate(first), type=row))
+
+    size = count
+    if size > width:
+        rows = [
+            code.shuffle(r, r, range(at, at + width)) for r in rows for at in range(0, size, width)
+        ]
+    while size < width:
+        size *= 2
+        rows = [code.shuffle(a, b, range(size)) for a, b in zip(rows[::2], rows[1::2])]
+    # Each round parts even positions from odd ones, which moves one bit of the trip to the top.
+    for _ in range(count.bit_length() - 1):
+        pairs = list(zip(rows[::2], rows[1::2]))
+        rows = [code.shuffle(a, b, range(odd, 2 * width, 2)) for odd in (0, 1) for a, b in pairs]
+
+    shape = (Affine(count), Affine(width))
+    block = allocate(code, outside, element, shape, may_stack=True)
+    for trip, column in enumerate(rows):
+        code.op("vector.store", [column, block, code.number(trip * width)])
+    buffer = Buffer(f"@block{len(inside.staged)}", element, shape)
+    served = load(buffer.name, (index(counter), index(LANE)), element)
+    inside = inside.holding(Storage(buffer, block, shape))
+    return replace(inside, staged={**inside.staged, strided: served})

@@ -1,0 +1,43 @@
+"""Converts between `Affine` and xDSL's affine maps."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from xdsl.ir import affine as mlir
+
+from plait.nest.affine import Affine
+
+_Kind = mlir.AffineBinaryOpKind
+
+
+def from_expression(
+    expression: mlir.AffineExpr, dims: Sequence[Affine], symbols: Sequence[Affine] = ()
+) -> Affine | None:
+    """None if it multiplies two variables, or divides by anything but a positive constant."""
+    match expression:
+        case mlir.AffineConstantExpr():
+            return Affine(expression.value)
+        case mlir.AffineDimExpr():
+            return dims[expression.position]
+        case mlir.AffineSymExpr():
+            return symbols[expression.position]
+    assert isinstance(expression, mlir.AffineBinaryOpExpr)
+    a, b = (from_expression(side, dims, symbols) for side in (expression.lhs, expression.rhs))
+    if a is None or b is None:
+        return None
+    if expression.kind == _Kind.Add:
+        return a + b
+    if expression.kind == _Kind.Mul:
+        return a * b.constant if not b.terms else b * a.constant if not a.terms else None
+    if b.terms or b.constant < 1:
+        return None
+    if expression.kind == _Kind.Mod:
+        return a % b.constant
+    return a // b.constant if expression.kind == _Kind.FloorDiv else a.ceildiv(b.constant)
+
+
+def from_map(index_map: mlir.AffineMap, dims: Sequence[Affine]) -> tuple[Affine, ...] | None:
+    results = [from_expression(result, dims) for result in index_map.results]
+    found = tuple(result for result in results if result is not None)
+    return found if len(found) == len(results) else None

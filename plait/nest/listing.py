@@ -1,0 +1,65 @@
+"""Shows a derived tree to a person: its loops, its buffers' sizes and where each stage runs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from plait.nest.affine import Affine
+from plait.nest.storage import storage_shape
+from plait.nest.tree import Alloc, Body, If, Let, Loop, Program, Stage, While
+
+_KINDS = {"serial": "for", "parallel": "parallel", "vector": "vectorized", "unroll": "unrolled"}
+_ROLES = {"compute": "", "init": " = initial value", "update": " takes a term"}
+
+
+def listing(program: Program) -> str:
+    return "\n".join(_lines(program, program.body, {}, ""))
+
+
+def _lines(program: Program, body: Body, names: dict[str, str], indent: str) -> Iterator[str]:
+    def show(expression: Affine, names: dict[str, str] = names) -> str:
+        return expression.render(lambda name: names.get(name, name))
+
+    def extreme(function: str, bounds: Sequence[Affine]) -> str:
+        shown = ", ".join(map(show, bounds))
+        return shown if len(bounds) == 1 else f"{function}({shown})"
+
+    for node in body:
+        inside, deeper = names, indent + "  "
+        match node:
+            case Alloc():
+                buffer = program.buffers[node.buffer]
+                shape = ", ".join(map(show, storage_shape(buffer, node)))
+                yield f"{indent}allocate {buffer.name}: {buffer.element}[{shape}]"
+            case Let():
+                yield f"{indent}let {node.symbol} = {node.source}"
+            case Stage():
+                role = _ROLES.get(node.role, f" copies {', '.join(sorted(node.reads))}")
+                role += f" to {', '.join(sorted(node.writes))}" * (node.role == "copy_out")
+                guards = " and ".join(f"{show(guard)} >= 0" for guard in node.guards)
+                point = ", ".join(map(show, node.binding))
+                yield f"{indent}{node.name}({point}){role}{guards and ' if ' + guards}"
+            case Loop():
+                name = node.name
+                parts = (
+                    [name]
+                    if len(node.ranges) == 1
+                    else [f"{name}[{n}]" for n in range(len(node.ranges))]
+                )
+                inside = names | dict(zip(node.variables, parts))
+                spans = (
+                    f"{extreme('max', r.starts)}..{extreme('min', r.ends)}" for r in node.ranges
+                )
+                yield f"{indent}{_KINDS[node.kind]} {name} in {' x '.join(spans)}:"
+                yield from _lines(program, node.body, inside, deeper)
+            case If():
+                yield f"{indent}if {node.flag}:"
+                yield from _lines(program, node.then, inside, deeper)
+                if node.otherwise:
+                    yield f"{indent}else:"
+                    yield from _lines(program, node.otherwise, inside, deeper)
+            case While():
+                yield f"{indent}repeat:"
+                yield from _lines(program, node.head, inside, deeper)
+                yield f"{deeper}stop unless {node.flag}"
+                yield from _lines(program, node.body, inside, deeper)

@@ -1,0 +1,190 @@
+"""Directives that reshape loops. Each renames or reorders variables, and bounds follow from that."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from math import inf
+
+from plait.nest.affine import Affine, between
+from plait.nest.facts import Facts
+from plait.nest.projection import Bounds
+from plait.nest.tree import (
+    Attached,
+    Body,
+    Loop,
+    LoopKind,
+    Node,
+    Program,
+    Range,
+    Stage,
+    edited,
+    walk,
+)
+from plait.support.diagnostics import note
+from plait.support.errors import ScheduleError
+from plait.transforms.derive import derive_node
+from plait.transforms.directives.lookup import NamedLoop, find_loop, fresh_label, replaced
+
+_MARKED = {"parallel": "parallel", "vector": "vectorized", "unroll": "unrolled"}
+
+
+def _swapped(program: Program, place: NamedLoop, new: Node) -> Program:
+    return replaced(program, place.owner.root, {place.loop: [new]})
+
+
+def rebound(body: Body, values: Mapping[str, Affine], guards: Sequence[Affine] = ()) -> Body:
+    """Substitute loop variables in the stages that use them, which also gain the guards."""
+
+    def change(node: Node) -> list[Node] | None:
+        if not isinstance(node, Stage) or all(a.variables.isdisjoint(values) for a in node.binding):
+            return None
+        binding = tuple(axis.substitute(values) for axis in node.binding)
+        kept = (guard.substitute(values) for guard in node.guards)
+        return [replace(node, binding=binding, guards=(*kept, *guards))]
+
+    return edited(body, change)
+
+
+def derived_bounds(program: Program, place: NamedLoop) -> tuple[list[Bounds], Facts]:
+    """The bounds of each of a loop's variables as things stand, and the facts around the loop."""
+    for node, path in walk(derive_node(place.owner.root, program)):
+        if isinstance(node, Loop) and node.variables == place.loop.variables:
+            facts = Facts()
+            for range in (r for loop in path if isinstance(loop, Loop) for r in loop.ranges):
+                facts = facts.within(range.variable, range.starts, range.ends)
+            return [Bounds(range.starts, range.ends) for range in node.ranges], facts
+    raise AssertionError("derivation keeps every loop")
+
+
+def _flattened(program: Program, place: NamedLoop) -> Loop:
+    """The loop with one variable. A fused loop's others become quotients and remainders of it."""
+    loop = place.loop
+    if len(loop.ranges) == 1:
+        return loop
+    bounds, facts = derived_bounds(program, place)
+    variable = f"{loop.variables[0]}/fused"
+    rest, values = Affine.of(variable), {}
+    for name, own in zip(reversed(loop.variables[1:]), reversed(bounds)):
+        least = max(map(facts.minimum, own.starts))
+        span = Bounds((Affine(int(least)),), own.ends).span(facts) if least > -inf else None
+        if span is None:
+            raise ScheduleError(
+                f"{place.name} joins loops whose inner extents are not constants",
+                notes=[note("split or vectorize the inner loop first, and fuse afterwards")],
+            )
+        start, extent = span[0], max(span[1], 1)
+        values[name], rest = start + rest % extent, rest // extent
+    values[loop.variables[0]] = rest
+    return replace(loop, ranges=(Range(variable),), body=rebound(loop.body, values))
+
+
+def split(program: Program, name: str, size: int) -> tuple[Program, tuple[str, str]]:
+    if size < 1:
+        raise ScheduleError(f"the size must be positive, and is {size}")
+    place = find_loop(program, name)
+    loop = _flattened(program, place)
+    [variable] = loop.variables
+    outer, inner = f"{variable}/o", f"{variable}/i"
+    value = Affine.of(outer) * size + Affine.of(inner)
+    body = rebound(loop.body, {variable: value}, between(0, Affine.of(inner), size))
+    # Threads belong outside and lanes inside; unrolling applies to both parts.
+    outer_kind = "serial" if loop.kind == "vector" else loop.kind
+    inner_kind = "serial" if loop.kind == "parallel" else loop.kind
+    within = Loop(fresh_label(place, f"{loop.label}.inner"), (Range(inner),), body, inner_kind)
+    around = Loop(fresh_label(place, f"{loop.label}.outer"), (Range(outer),), (within,), outer_kind)
+    names = place.owner.name_of(around), place.owner.name_of(within)
+    return _swapped(program, place, around), names
+
+
+def tile(
+    program: Program, names: Sequence[str], sizes: Sequence[int]
+) -> tuple[Program, tuple[list[str], list[str]]]:
+    if not names or len(names) != len(sizes):
+        raise ScheduleError(f"each loop needs one size, and {len(names)} have {len(sizes)}")
+    _chain(program, names)
+    outers, inners = [], []
+    for name, size in zip(names, sizes):
+        program, (outer, inner) = split(program, name, size)
+        outers.append(outer)
+        inners.append(inner)
+    return reorder(program, *outers, *inners)[0], (outers, inners)
+
+
+def _chain(program: Program, names: Sequence[str]) -> tuple[list[NamedLoop], list[Loop]]:
+    """The named loops, and all those from the outermost to the innermost of them."""
+    places = [find_loop(program, name) for name in names]
+    if len({place.loop for place in places}) < len(places):
+        raise ScheduleError("one loop is named twice")
+    deepest = max(places, key=lambda place: len(place.path))
+    for place in places:
+        if place.loop not in deepest.owner.loops or place.loop not in (*deepest.path, deepest.loop):
+            raise ScheduleError(f"{place.name} and {deepest.name} are not loops of one stage")
+    top = min(len(place.path) for place in places)
+    chain = [*deepest.path[top:], deepest.loop]
+    loops = [node for node in chain if isinstance(node, Loop)]
+    for outer, inner in zip(loops, chain[1:]):
+        if _parts(outer)[1] != (inner,) or not isinstance(inner, Loop):
+            others = [s.name for s in outer.stages if s not in inner.stages and not s.internal]
+            raise ScheduleError(
+                f"{deepest.owner.name_of(outer)} holds more than the next loop"
+                + (f": it also runs {', '.join(others)}" if others else "")
+            )
+    return places, loops
+
+
+def _parts(loop: Loop) -> tuple[Body, Body, Body]:
+    """What is attached at a loop's start, its own body, and what is attached at its end."""
+    last = max(n for n, node in enumerate(loop.body) if not isinstance(node, Attached))
+    before = tuple(node for node in loop.body[:last] if isinstance(node, Attached))
+    own = tuple(node for node in loop.body if not isinstance(node, Attached))
+    return before, own, loop.body[last + 1 :]
+
+
+def reorder(program: Program, *names: str) -> tuple[Program, None]:
+    places, chain = _chain(program, names)
+    named = [place.loop for place in places]
+    wanted = iter(named)
+    order = [next(wanted) if loop in named else loop for loop in chain]
+    body = (order.pop(),) if order[-1] is chain[-1] else _parts(chain[-1])[1]
+    for loop in reversed(order):
+        before, _, after = _parts(loop)
+        body = (replace(loop, body=(*before, *body, *after)),)
+    return replaced(program, places[0].owner.root, {chain[0]: body}), None
+
+
+def fuse(program: Program, *names: str) -> tuple[Program, str]:
+    places, chain = _chain(program, names)
+    if [place.loop for place in places] != chain:
+        raise ScheduleError("they must be adjacent, and named from the outermost in")
+    for place in places[:-1]:
+        if attached := [node.stage for node in place.loop.body if isinstance(node, Attached)]:
+            raise ScheduleError(f"{attached[0]} is placed in {place.name}, which would be gone")
+    for place in places:
+        if place.loop.kind != chain[0].kind:
+            marked = place if place.loop.kind != "serial" else places[0]
+            raise ScheduleError(f"{marked.name} is {_MARKED[marked.loop.kind]}, unlike the others")
+    label = fresh_label(places[0], ".".join([*(loop.label for loop in chain), "fused"]))
+    ranges = tuple(range for loop in chain for range in loop.ranges)
+    fused = Loop(label, ranges, chain[-1].body, chain[0].kind)
+    return _swapped(program, places[0], fused), places[-1].owner.name_of(fused)
+
+
+def _marked(program: Program, name: str, kind: LoopKind) -> tuple[Program, None]:
+    place = find_loop(program, name)
+    if place.loop.kind not in ("serial", kind):
+        raise ScheduleError(f"it is {_MARKED[place.loop.kind]} already")
+    loop = _flattened(program, place) if kind == "vector" else place.loop
+    return _swapped(program, place, replace(loop, kind=kind)), None
+
+
+def vectorize(program: Program, name: str) -> tuple[Program, None]:
+    return _marked(program, name, "vector")
+
+
+def unroll(program: Program, name: str) -> tuple[Program, None]:
+    return _marked(program, name, "unroll")
+
+
+def parallel(program: Program, name: str) -> tuple[Program, None]:
+    return _marked(program, name, "parallel")

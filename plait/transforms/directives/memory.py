@@ -1,0 +1,172 @@
+"""Directives that decide where data is kept: caches of a buffer, and its layout."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+from xdsl.ir.affine import AffineMap
+
+from plait.analysis.checker.statements import equal, precedes
+from plait.analysis.isl import find
+from plait.nest.affine import Affine, between, negation
+from plait.nest.affine_maps import from_map
+from plait.nest.expr import index, load
+from plait.nest.folding import rewrite
+from plait.nest.storage import box, coordinates
+from plait.nest.tree import (
+    Alloc,
+    Attached,
+    Body,
+    Buffer,
+    Node,
+    Program,
+    Stage,
+    Store,
+    edited,
+    perfect_nest,
+)
+from plait.support.diagnostics import note
+from plait.support.errors import ScheduleError
+from plait.transforms.directives.lookup import (
+    find_buffer,
+    find_loop,
+    find_stage,
+    fresh_name,
+    replaced,
+    with_buffers,
+)
+from plait.transforms.directives.placement import attach
+
+
+def _cache_of(buffer: Buffer, name: str, space: str) -> Buffer:
+    if space != "local":
+        raise ScheduleError(f'a CPU has only the space "local", and not {space!r}')
+    return Buffer(name, buffer.element, buffer.shape, caches=buffer.name)
+
+
+def _copy(name: str, pairs: Sequence[tuple[Buffer, Buffer]], like: Stage, inward: bool) -> Node:
+    """A nest that copies each (source, destination) pair, which all have one shape."""
+    shape = pairs[0][0].shape
+    labels = coordinates(len(shape))
+    axes = tuple(f"{name}.{label}" for label in labels)
+    indices = tuple(map(index, axes))
+    stage = Stage(
+        name,
+        like.serial,
+        axes,
+        domain=tuple(c for a, size in zip(axes, shape) for c in between(0, Affine.of(a), size)),
+        binding=tuple(map(Affine.of, axes)),
+        stores=tuple(
+            Store(to.name, indices, load(of.name, indices, of.element)) for of, to in pairs
+        ),
+        location=like.location,
+        pure=inward,
+        role="copy_in" if inward else "copy_out",
+    )
+    return perfect_nest(stage, labels)
+
+
+def _redirected(body: Body, caches: Mapping[str, Buffer], writes: bool) -> Body:
+    loads = {old: partial(load, new.name, type=new.element) for old, new in caches.items()}
+
+    def change(node: Node) -> list[Node] | None:
+        if not isinstance(node, Stage) or (node.reads | node.writes).isdisjoint(caches):
+            return None
+        if node.role == "copy_out" and not node.reads.isdisjoint(caches):
+            raise ScheduleError(f"{node.name} is a write cache inside that loop")
+        if node.role == "copy_in" or (node.role == "copy_out" and writes):
+            raise ScheduleError(
+                f"{node.name} caches it inside that loop already",
+                notes=[note("make the outer cache first, and then the inner one")],
+            )
+        stage = node.rewritten(lambda roots: rewrite(roots, loads=loads))
+        stores = (
+            replace(store, buffer=caches[store.buffer].name)
+            if writes and store.buffer in caches
+            else store
+            for store in stage.stores
+        )
+        return [replace(stage, stores=tuple(stores))]
+
+    return edited(body, change)
+
+
+def cache_read(
+    program: Program, name: str, where: str, space: str = "local"
+) -> tuple[Program, str]:
+    """`where` is a loop, or else a stage, before whose whole nest the cache is filled."""
+    buffer = find_buffer(program, name)
+    cache = _cache_of(buffer, fresh_name(program, f"{name}_{space}"), space)
+    place = None if where in program.nests else find_loop(program, where)
+    root = place.owner.root if place else program.nests[where]
+    scope = place.loop if place else root
+    users = [stage for stage in scope.stages if name in stage.reads]
+    if not users:
+        raise ScheduleError(f"nothing in {where} reads {name}")
+    body = (Alloc(cache.name), _copy(cache.name, [(buffer, cache)], users[0], inward=True))
+    if place:
+        loop = replace(place.loop, body=_redirected(place.loop.body, {name: cache}, False))
+        new = (attach(loop, Attached(cache.name, body), [cache.name]),)
+    else:
+        new = (*body, *_redirected((root,), {name: cache}, False))
+    return with_buffers(replaced(program, root, {scope: new}), [cache]), cache.name
+
+
+def cache_write(
+    program: Program, name: str, loop_name: str, space: str = "local"
+) -> tuple[Program, str]:
+    placed, place = find_stage(program, name), find_loop(program, loop_name)
+    stage, new_name = placed.stage, fresh_name(program, f"{name}_{space}")
+    if place.loop not in (placed.own_loops if stage.pure else placed.loops):
+        raise ScheduleError(f"{loop_name} is not a loop of {name}")
+    buffers = [program.buffers[buffer] for buffer in sorted(stage.writes)]
+    if stage.role != "compute" or not buffers:
+        raise ScheduleError(f"{name} computes nothing of its own")
+    if len({buffer.shape for buffer in buffers}) > 1:
+        raise ScheduleError(f"{name} writes buffers of different shapes")
+    caches = {
+        buffer.name: _cache_of(buffer, f"{new_name}#{n}" if n else new_name, space)
+        for n, buffer in enumerate(buffers)
+    }
+    storage = Attached(new_name, tuple(Alloc(cache.name) for cache in caches.values()))
+    back = _copy(new_name, list(zip(caches.values(), buffers)), stage, inward=False)
+    body = (storage, *_redirected(place.loop.body, caches, True), Attached(new_name, (back,)))
+    program = replaced(program, placed.root, {place.loop: [replace(place.loop, body=body)]})
+    return with_buffers(program, caches.values()), new_name
+
+
+def transform_layout(program: Program, name: str, index_map: AffineMap) -> tuple[Program, None]:
+    buffer = find_buffer(program, name)
+    if buffer.role != "temporary":
+        advice = note(f"cache_read({name!r}, …) makes a copy, whose layout is free")
+        raise ScheduleError(f"the layout of the {buffer.role} {name} is fixed", notes=[advice])
+    if buffer.layout is not None:
+        raise ScheduleError(f"{name} has a layout already")
+    names = coordinates(len(buffer.shape))
+    if (index_map.num_dims, index_map.num_symbols) != (len(names), 0):
+        raise ScheduleError(f"the map needs the {len(names)} indices of {name}, and no symbols")
+    layout = from_map(index_map, [Affine.of(axis) for axis in names])
+    if layout is None:
+        raise ScheduleError("the map must be affine, with positive constant divisors")
+    _require_one_cell_each(buffer, layout)
+    return with_buffers(program, [replace(buffer, layout=layout)]), None
+
+
+def _require_one_cell_each(buffer: Buffer, layout: Sequence[Affine]) -> None:
+    """The map applies from each allocation's origin, so it is checked on every index that any
+    part of the buffer could have."""
+    names = coordinates(len(buffer.shape))
+    inside = box(buffer.shape)
+    other = {name: Affine.of(f"'{name}") for name in names}
+    for position in layout:
+        if (point := find([*inside, negation(position)])) is not None:
+            element = [point.get(name, 0) for name in names]
+            raise ScheduleError(f"the element {element} would have a negative position")
+    both = [*inside, *(constraint.substitute(other) for constraint in inside)]
+    together = equal(layout, (position.substitute(other) for position in layout))
+    for different in precedes([Affine.of(name) for name in names], list(other.values())):
+        if (point := find([*both, *together, *different])) is not None:
+            first, second = ([point.get(mark + n, 0) for n in names] for mark in ("", "'"))
+            raise ScheduleError(f"the elements {first} and {second} would share one cell")
