@@ -15,7 +15,7 @@ from xdsl.ir import Operation
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineDimExpr, AffineMap
 
 from plait.dialects import linalg
-from plait.dialects.base import ints, unsupported
+from plait.dialects.base import ints
 from plait.dialects.shapes import element_name
 from plait.interpreter.affine import evaluator
 from plait.interpreter.arrays import (
@@ -87,8 +87,6 @@ class Structured:
         self.maps = list(linalg.indexing_maps(op))
         self.rank, self.first_output = len(linalg.iterator_types(op)), len(linalg.inputs(op))
         written = self.maps[self.first_output :]
-        if len(set().union(*map(_plain_axes, self.maps))) < self.rank:
-            raise unsupported(op, "no operand's dimension gives the extent of one of its loops")
         self.independent = [
             a for a in range(self.rank) if all(a in _plain_axes(m) for m in written)
         ]

@@ -135,14 +135,16 @@ def sum(expr: Any, axis: Any, where: Any = None, init: Any = None) -> Expr:
 
 
 def _extremum(reducer: Callable[..., Expr], of_two: Callable[..., Expr]) -> Callable[..., Expr]:
-    def extremum(expr: Any, other: Any = None, /, **options: Any) -> Expr:
+    def extremum(
+        expr: Any, second: Any = None, *, axis: Any = (), where: Any = None, init: Any = None
+    ) -> Expr:
         """Over the axes, like `te.sum`. As in TVM, it also takes two values instead."""
-        if other is None:
-            return reducer(as_expr(expr), **{"axis": (), **options})
-        is_axis = isinstance(other, tuple | list) or (isinstance(other, Axis) and other.reduces)
-        return (
-            reducer(as_expr(expr), other, **options) if is_axis or options else of_two(expr, other)
-        )
+        if second is None:
+            return reducer(as_expr(expr), axis, where, init)
+        reduces = isinstance(second, tuple | list) or (isinstance(second, Axis) and second.reduces)
+        if reduces or where is not None or init is not None:
+            return reducer(as_expr(expr), second, where, init)
+        return of_two(expr, second)
 
     return extremum
 

@@ -6,6 +6,8 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
+import numpy as np
+
 from plait.support.diagnostics import note
 from plait.te import dtypes
 from plait.te.dtypes import INDEX
@@ -77,6 +79,11 @@ class Tensor(Node):
     def _misused(self, *_: object) -> NoReturn:
         raise mistake(f"'{self.name}' is a whole tensor: index it, inside te.compute")
 
+    def __eq__(self, other: object) -> bool:
+        # Python's own answer, False, would pass for a condition.
+        return self._misused() if isinstance(other, Expr | int | float) else self is other
+
+    __hash__ = Node.__hash__
     __iter__ = __neg__ = __lt__ = __le__ = __gt__ = __ge__ = _misused
     __add__ = __sub__ = __mul__ = __truediv__ = _misused
     __radd__ = __rsub__ = __rmul__ = __rtruediv__ = _misused
@@ -95,7 +102,8 @@ size_var = var
 
 
 def _extents(shape: Any) -> list[Expr]:
-    extents = [as_index(size, "a size") for size in listed(shape)]
+    sizes = listed(shape.tolist() if isinstance(shape, np.ndarray) else shape)
+    extents = [as_index(size, "a size") for size in sizes]
     for size in extents:
         if isinstance(size, Constant) and size.value < 0:
             raise mistake(f"a size cannot be negative, as {size} is: te.var makes a dynamic one")
