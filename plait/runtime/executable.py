@@ -61,20 +61,20 @@ class Executable:
             if size is None
         ]
         self._returned_words = sum(1 + r.shape.count(None) for r in results if None in r.shape)
-        self._module = jit.optimize(translation.text, target)
+        self._bitcode = jit.optimize(translation.text, target)
         try:
             require_runnable(target)
         except TargetError:
             self._program = None
         else:
-            self._program = _Program(translation, self._module, target)
+            self._program = _Program(translation, self._bitcode, target)
 
     def llvm(self) -> str:
         """The optimised LLVM IR."""
-        return str(self._module)
+        return jit.disassemble(self._bitcode)
 
     def assembly(self) -> str:
-        return jit.assembly(self._module, self._target)
+        return jit.assembly(self._bitcode, self._target)
 
     def __call__(self, *args: Any, out: Any = None) -> Any:
         """One array, a tuple of them, or None. `out` has an array for each result to go in."""
@@ -174,14 +174,14 @@ def _destination(result: Parameter, name: str) -> Parameter:
 class _Program:
     """Loaded code, with the memory that outlives a call."""
 
-    def __init__(self, translation: Translation, module: llvm.ModuleRef, target: CpuTarget) -> None:
+    def __init__(self, translation: Translation, bitcode: bytes, target: CpuTarget) -> None:
         self._native = native()
         self._failures, self._threads = translation.failures, translation.threads
         self._globals = {each.symbol: buffers.storage(each) for each in translation.globals}
         addresses = {symbol: buffers.address(array) for symbol, array in self._globals.items()}
         entry, initializer = translation.entry, translation.initializer
         symbols = [export.symbol for export in (entry, initializer) if export]
-        self._library = jit.load(module, target, self._native.symbols | addresses, symbols)
+        self._library = jit.load(bitcode, target, self._native.symbols | addresses, symbols)
         self._entry = _Function(entry, self._library)
         self._initializer = _Function(initializer, self._library) if initializer else None
         self._initializing = threading.Lock()

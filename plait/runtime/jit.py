@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from itertools import count
 
@@ -17,36 +18,51 @@ _BASELINES = {"x86_64": "x86-64", "aarch64": "generic"}
 _libraries = count()
 
 
-def optimize(text: str, target: CpuTarget) -> llvm.ModuleRef:
+def optimize(text: str, target: CpuTarget) -> bytes:
+    """The optimised module, as bitcode."""
     machine = _machine(target)
-    module = llvm.parse_assembly(text, llvm.create_context())
-    module.triple, module.data_layout = target.triple, str(machine.target_data)
-    module.verify()
     options = llvm.create_pipeline_tuning_options(speed_level=2)
     # Loops that ask for it in their metadata are still unrolled.
     options.loop_unrolling = options.loop_interleaving = False
     options.loop_vectorization = options.slp_vectorization = False
-    passes = llvm.create_pass_builder(machine, options)
-    passes.getModulePassManager().run(module, passes)
-    return module
+    with _opened(text) as module:
+        module.triple, module.data_layout = target.triple, str(machine.target_data)
+        module.verify()
+        passes = llvm.create_pass_builder(machine, options)
+        passes.getModulePassManager().run(module, passes)
+        return module.as_bitcode()
 
 
-def assembly(module: llvm.ModuleRef, target: CpuTarget) -> str:
-    # Code generation rewrites the module that it is given.
-    return _machine(target).emit_assembly(module.clone())
+def disassemble(bitcode: bytes) -> str:
+    with _opened(bitcode) as module:
+        return str(module)
+
+
+def assembly(bitcode: bytes, target: CpuTarget) -> str:
+    with _opened(bitcode) as module:
+        return _machine(target).emit_assembly(module)
 
 
 def load(
-    module: llvm.ModuleRef, target: CpuTarget, imports: Mapping[str, int], exports: Iterable[str]
+    bitcode: bytes, target: CpuTarget, imports: Mapping[str, int], exports: Iterable[str]
 ) -> llvm.ResourceTracker:
     """The loaded code, which maps the exports to addresses and stays for as long as it is held."""
-    library = llvm.JITLibraryBuilder().add_object_img(_machine(target).emit_object(module.clone()))
+    with _opened(bitcode) as module:
+        library = llvm.JITLibraryBuilder().add_object_img(_machine(target).emit_object(module))
     library.add_current_process()
     for symbol, address in imports.items():
         library.import_symbol(symbol, address)
     for symbol in exports:
         library.export_symbol(symbol)
     return library.link(_linker(), f"plait{next(_libraries)}")
+
+
+@contextmanager
+def _opened(source: str | bytes) -> Iterator[llvm.ModuleRef]:
+    """A module must be freed before its context, an order that the garbage collector ignores."""
+    parse = llvm.parse_assembly if isinstance(source, str) else llvm.parse_bitcode
+    with llvm.create_context() as context, parse(source, context) as module:
+        yield module
 
 
 @cache

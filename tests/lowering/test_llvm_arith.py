@@ -242,12 +242,13 @@ def test_conversion_to_integers_saturates(element, lanes):
         assert got.view(info.dtype).tolist() == [int(v) for v in clamped]
 
 
-def test_only_fma_is_fused():
+@pytest.mark.parametrize("target", TARGETS)
+def test_only_fma_is_fused(target):
     a = np.array([1 + 2.0**-12], np.float32)
     separate = "%yp = arith.mulf %x0, %x0 fastmath<fast> : <f32>\n"
     separate += "%y = arith.addf %yp, %x1 fastmath<fast> : <f32>"
     cases = [(separate, "f32"), ("%y = math.fma %x0, %x0, %x1 : <f32>", "f32")]
-    assert run(cases, ["f32"] * 2, [a, -(a * a)], 16) == [0, 2.0**-24]
+    assert run(cases, ["f32"] * 2, [a, -(a * a)], 16, target) == [0, 2.0**-24]
 
 
 def test_math_on_halves_is_computed_in_f32():

@@ -258,6 +258,15 @@ def test_the_initializer_runs_until_it_has_succeeded_once():
     assert [kernel(), kernel()] == [1, 1]
 
 
+def test_results_outlive_an_executable_that_is_collected_in_a_cycle():
+    cycle = [build(STATIC, "2048xf32", "2048xf32")]
+    cycle.append(cycle)
+    result = cycle[0](ramp())
+    del cycle
+    gc.collect()
+    assert result[0] == 2047
+
+
 def test_another_architecture_compiles_but_does_not_run():
     foreign = NEOVERSE if host().architecture == "x86_64" else HASWELL
     kernel = build(STATIC, "2048xf32", "2048xf32", foreign)

@@ -1,6 +1,7 @@
 """The pool runs shares at once, and survives sleep, other callers, fork and exit."""
 
 import os
+import resource
 import subprocess
 import sys
 import time
@@ -90,6 +91,19 @@ def test_calls_from_several_threads_do_not_share_an_arena():
 
     with ThreadPoolExecutor(4) as callers:
         assert all(callers.map(echoes, range(4)))
+
+
+def test_the_arena_is_reused():
+    size = 1 << 23
+    text = THROUGH_ARENA.replace("50000", str(size))
+    kernel = build(text, f"{size}xi64", f"{size}xi64", passes=PASSES)
+    x, out = np.ones(size, np.int64), np.zeros(size, np.int64)
+    kernel(x, out=out)
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    for _ in range(5):
+        kernel(x, out=out)
+    # Even in huge pages, a fresh arena would take 32 faults a call.
+    assert resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before < 100
 
 
 def test_a_forked_child_has_a_pool_and_both_exit_cleanly():
