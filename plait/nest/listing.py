@@ -41,15 +41,12 @@ def _lines(program: Program, body: Body, names: dict[str, str], indent: str) -> 
                 yield f"{indent}{node.name}({point}){role}{guards and ' if ' + guards}"
             case Loop():
                 name = node.name
-                parts = (
-                    [name]
-                    if len(node.ranges) == 1
-                    else [f"{name}[{n}]" for n in range(len(node.ranges))]
-                )
+                parts = [v.replace("/", ".") for v in node.variables] if node.ranges[1:] else [name]
                 inside = names | dict(zip(node.variables, parts))
                 spans = (
                     f"{extreme('max', r.starts)}..{extreme('min', r.ends)}" for r in node.ranges
                 )
+                name += f" ({', '.join(parts)})" if node.ranges[1:] else ""
                 yield f"{indent}{_KINDS[node.kind]} {name} in {' x '.join(spans)}:"
                 yield from _lines(program, node.body, inside, deeper)
             case If():

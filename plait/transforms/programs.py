@@ -27,9 +27,6 @@ def program_of(module: ModuleOp, entry: str) -> tuple[Program, list[Directive]]:
     if entry not in functions or not functions[entry].regions[0].blocks:
         raise VerifyError(f"there is no function @{entry}", notes=nearest(str(entry), functions))
     inline_calls(module, entry)
-    for name, function in functions.items():
-        if name != entry and function.parent:
-            module.body.block.erase_op(function)
     directives = directives_for(functions[entry])
     to_te.convert(module)
     return to_loop.convert(module, entry), directives

@@ -49,6 +49,9 @@ def with_companions(root: Node, program: Program) -> Body:
             ahead.setdefault([*loops, node][depth], []).append(nest)
         elif isinstance(node, Stage) and node.pure and node.role == "compute":
             initialised |= node.writes
+    for buffer in list(initialised):
+        while buffer := program.buffers[buffer].caches:
+            initialised.add(buffer)
     fills: dict[str, Node] = {}
     for node, path in placed:
         if isinstance(node, Stage) and node.role == "copy_out" and not node.reads <= initialised:

@@ -174,7 +174,10 @@ class Regions:
         self, stage: Stage, buffers: set[str], buffer: Buffer, depth: int
     ) -> Iterable[list[Bounds]]:
         """For each access, the bounds of each index with the first `depth` variables fixed."""
-        (axes, constraints), variables = self._points(stage), self._sites[stage].variables
+        (axes, constraints), site = self._points(stage), self._sites[stage]
+        variables, host = site.variables, site.attachment[1].loops if site.attachment else ()
+        for range in (range for loop in host for range in self._ranges(loop)):
+            constraints += (*Bounds(range.starts, range.ends).constraints(Affine.of(range.variable)),)
         facts = Facts.of(variables, constraints)
         seen = {(a.indices, a.conditions): None for a in stage.accesses if a.buffer in buffers}
         for indices, conditions in seen:

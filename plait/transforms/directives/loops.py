@@ -85,7 +85,7 @@ def split(program: Program, name: str, size: int) -> tuple[Program, tuple[str, s
     place = find_loop(program, name)
     loop = _flattened(program, place)
     [variable] = loop.variables
-    outer, inner = f"{variable}/o", f"{variable}/i"
+    outer, inner = f"{variable}/outer", f"{variable}/inner"
     value = Affine.of(outer) * size + Affine.of(inner)
     body = rebound(loop.body, {variable: value}, between(0, Affine.of(inner), size))
     # Threads belong outside and lanes inside; unrolling applies to both parts.
