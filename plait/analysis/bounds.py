@@ -91,6 +91,33 @@ def _is_opaque(expr: Expr) -> bool:
     return expr.op == "load" or any(is_float(arg.type) for arg in expr.args)
 
 
+def _is_modest(root: Expr) -> bool:
+    """Whether arithmetic scales its variables too little to wrap, as that of a hash does."""
+    scale = 1
+    for expr in postorder([root]):
+        if expr.op == "arith.muli":
+            scale *= max(abs(int(arg.number or 1)) for arg in expr.args)
+        elif expr.affine is not None and abs(expr.affine.constant) >= 2**48:
+            return False
+        elif expr.affine is not None:
+            scale *= max((abs(factor) for _, factor in expr.affine.terms), default=1)
+    return scale < 2**24
+
+
+def _limits(expr: Expr) -> tuple[int, int]:
+    """The least and the greatest value of an integer, whatever its operands that vary."""
+    width = bit_width(expr.type)
+    given = (arg.number if arg.type == expr.type else None for arg in expr.args)
+    numbers = [int(n) if n is not None and n >= 0 else None for n in given]
+    if expr.op in _UNSIGNED_CASTS and (narrow := bit_width(expr.args[0].type)) < width:
+        return 0, (1 << narrow) - 1
+    if expr.op == "arith.remui" and numbers[1]:
+        return 0, numbers[1] - 1
+    if expr.op in ("arith.andi", "arith.minui") and numbers != [None, None]:
+        return 0, min(number for number in numbers if number is not None)
+    return -(1 << width - 1), (1 << width - 1) - 1
+
+
 class _Translation:
     """Makes an isl set of each i1, and a piecewise affine function of each other integer.
     All variables are isl parameters, which it matches by name."""
@@ -150,18 +177,7 @@ class _Translation:
         value = self._function(Affine.of(f"?{len(self._values)}"))
         if expr.type == "i1":
             return value.nonneg_set()
-        half = 1 << (bit_width(expr.type) - 1)
-        least, most = -half, half - 1
-        numbers = [arg.number for arg in expr.args]
-        if expr.op in _UNSIGNED_CASTS and (width := bit_width(expr.args[0].type)) < bit_width(
-            expr.type
-        ):
-            least, most = 0, (1 << width) - 1
-        elif expr.op == "arith.remui" and (numbers[1] or 0) > 0:
-            least, most = 0, int(numbers[1] or 0) - 1
-        elif expr.op in ("arith.andi", "arith.minui"):
-            limits = [int(n) for n in numbers if n is not None and n >= 0]
-            least, most = (0, min(limits)) if limits else (least, most)
+        least, most = _limits(expr)
         self._ranges += [value.ge_set(self._function(least)), value.le_set(self._function(most))]
         return value
 
@@ -187,9 +203,9 @@ class _Translation:
             return _DIVISIONS[op](*args)
         if expr.type not in AFFINE_TYPES or expr in self.unknowns:
             return None  # Arithmetic on data may wrap.
-        if op == "arith.muli" and any(abs(arg.number or 2**31) < 2**31 for arg in expr.args):
-            return args[0].mul(args[1])
-        return _SUMS[op](*args) if op in _SUMS else None
+        if op == "arith.muli" and any(arg.number is not None for arg in expr.args):
+            return args[0].mul(args[1]) if _is_modest(expr) else None
+        return _SUMS[op](*args) if op in _SUMS and _is_modest(expr) else None
 
     def _comparison(self, predicate: str, a: Any, b: Any) -> Any:
         if predicate in _COMPARISONS:

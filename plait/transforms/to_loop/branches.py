@@ -22,7 +22,7 @@ _EXPRESSIONS = {
     *("affine.apply", "affine.delinearize_index", "affine.linearize_index", "affine.load"),
     *("affine.max", "affine.min", "affine.if", "affine.yield", "scf.if", "scf.index_switch"),
     *("memref.dim", "memref.load", "memref.rank", "tensor.dim", "tensor.extract", "tensor.rank"),
-    *("cf.assert", "scf.yield", "te.yield"),
+    *("cf.assert", "scf.yield"),
 }
 _RELATIONS = {
     AffineConstraintKind.ge: "sge",

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import ChainMap, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import islice
+from itertools import count
 from typing import TypeVar
 
 from xdsl.ir import Block, Operation, SSAValue
@@ -33,6 +33,8 @@ R = TypeVar("R", bound=Rule)
 
 CHEAP = 16
 """A loop recomputes a value from outside that takes at most this many operations."""
+SHARED = 64
+"""A value with several uses is computed once if it takes more, so that code does not blow up."""
 
 
 def rule(names: str) -> Callable[[R], R]:
@@ -99,6 +101,8 @@ class Conversion:
     def bind(self, name: SSAValue, value: Value) -> None:
         if isinstance(value, Expr) and self._deserves_symbol(value):
             value = index(self.nest.affine(value, self.stem(name)))
+        elif isinstance(value, Expr) and self._deserves_temporary(name, value):
+            value = self.nest.hold(self.stem(name), value)
         self._values[name] = value
         for buffer in buffers_of(value) & self.nest.mutable:
             self._readers[buffer][name] = None
@@ -108,6 +112,10 @@ class Conversion:
         if value.type != "index" or value.affine is not None:
             return False
         return self.nest.at_top or self.nest.is_early(value)
+
+    def _deserves_temporary(self, name: SSAValue, value: Expr) -> bool:
+        in_statements = self.nest.scope.kind in ("block", "while")
+        return in_statements and name.has_more_than_one_use() and _exceeds(value, SHARED)
 
     @contextmanager
     def region(self) -> Iterator[None]:
@@ -208,7 +216,11 @@ class Conversion:
         if targets := targets & self.nest.mutable:
             self.prepare_write(targets, op, inside=True)
         for name in captured(op) if repeated else ():
-            if isinstance(value := self._values[name], Expr) and not _is_cheap(value):
+            if not isinstance(value := self._values[name], Expr):
+                continue
+            if value.type == "index" and value.reads:
+                self.affine(name)  # The accesses inside are then affine, and are checked once.
+            elif _exceeds(value, CHEAP):
                 self._values[name] = self.nest.hold(self.stem(name), value)
 
     def _buffers_behind(self, name: SSAValue) -> frozenset[str]:
@@ -265,6 +277,9 @@ class Conversion:
         return self.duplicate(stem, array)
 
 
-def _is_cheap(value: Expr) -> bool:
-    operations = (expr for expr in postorder([value]) if expr.args)
-    return next(islice(operations, CHEAP, None), None) is None
+def _exceeds(value: Expr, limit: int) -> bool:
+    """Whether the expression has more operations than this. It looks at no more."""
+    visits = count()
+    for _ in postorder([value], lambda expr: expr.args and next(visits) <= limit):
+        pass
+    return next(visits) > limit
