@@ -24,8 +24,9 @@ from xdsl.ir.affine import (
 )
 from xdsl.ir.affine import AffineBinaryOpKind as Kind
 
+from plait.dialects.verify import MAX_NESTING
 from plait.parser.literals import read_integer
-from plait.parser.source import MAX_NESTING, Misread
+from plait.parser.source import Misread
 
 _OPERATORS: dict[str, tuple[Kind, Callable[[int, int], int]]] = {
     "+": (Kind.Add, operator.add),

@@ -10,12 +10,13 @@ from pathlib import Path
 from lark import Lark, Token, UnexpectedInput
 
 from plait.dialects.module import Module
+from plait.dialects.verify import MAX_NESTING
 from plait.dialects.verify import verify as verify_module
 from plait.parser.builder import build_module
 from plait.parser.expectations import syntax_error
 from plait.parser.grammar import build_parser
 from plait.parser.reader import Reader, WrittenOp
-from plait.parser.source import MAX_NESTING, Misread, Source
+from plait.parser.source import Misread, Source
 from plait.support.diagnostics import Location
 from plait.support.errors import ParseError
 
@@ -41,7 +42,7 @@ def parse(text: str, filename: str = "<string>", *, verify: bool = True) -> Modu
 
 def parse_file(path: str | PathLike[str], *, verify: bool = True) -> Module:
     try:
-        text = Path(path).read_text(encoding="utf-8-sig", errors="replace")
+        text = Path(path).read_bytes().decode("utf-8-sig", errors="replace")
     except OSError as error:
         raise ParseError(f"cannot read {path}: {error.strerror}") from None
     return parse(text, str(path), verify=verify)

@@ -16,8 +16,9 @@ from xdsl.dialects import builtin
 from xdsl.ir import Attribute, ParametrizedAttribute, TypeAttribute
 
 from plait.dialects.attributes import Elements, ElementsAttr, KeywordAttr
+from plait.dialects.verify import MAX_NESTING
 from plait.parser import affine, literals, types
-from plait.parser.source import MAX_NESTING, Misread, shorten
+from plait.parser.source import Misread, shorten
 from plait.support.diagnostics import nearest
 
 Parts = list[Any]

@@ -10,9 +10,6 @@ from lark import Token
 from plait.support.diagnostics import EXCERPT_WIDTH, Diagnostic, Location, note
 from plait.support.errors import ParseError
 
-MAX_NESTING = 100
-"""How deep regions, brackets and affine expressions may nest. Later passes recurse over them."""
-
 KEPT_WIDTH = 1000
 """How much of its line an op's location keeps. A line may hold a whole weight."""
 

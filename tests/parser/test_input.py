@@ -9,8 +9,9 @@ import pytest
 
 from plait.dialects.base import location_of
 from plait.dialects.syntax.printer import print_module
+from plait.dialects.verify import MAX_NESTING
 from plait.parser import parse, parse_file
-from plait.parser.source import KEPT_WIDTH, MAX_NESTING
+from plait.parser.source import KEPT_WIDTH
 from plait.support.errors import ParseError, PlaitError
 
 SAMPLES = sorted((Path(__file__).parents[1] / "lit/parser").glob("roundtrip-*.mlir"))

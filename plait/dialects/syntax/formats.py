@@ -50,7 +50,7 @@ KINDS = {
     "i64": Kind("NUMBER"),
     "string": Kind("STRING"),
     "symbol": Kind("symbol"),
-    "array": Kind("array"),
+    "array": Kind("list"),
     "integers": Kind("integers"),
     "mixed": Kind("mixed", has_operands=True),
     "map": Kind("map_body"),

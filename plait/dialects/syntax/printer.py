@@ -7,6 +7,7 @@ from itertools import zip_longest
 
 from xdsl.ir import Block, Operation, Region, SSAValue
 
+from plait.dialects.base import TableOp
 from plait.dialects.syntax.attributes import AttributeWriter
 from plait.dialects.syntax.names import Names
 from plait.dialects.syntax.regular import write_format
@@ -117,7 +118,8 @@ class Printer(AttributeWriter):
 def _fits(op: Operation, syntax: Syntax) -> bool:
     """Custom forms take what they leave out from the op's invariants, so a broken op has none."""
     try:
-        op.verify_()
+        if isinstance(op, TableOp):
+            op.verify_()
     except VerifyError:
         return False
     inherent = syntax.inherent

@@ -24,13 +24,17 @@ Operands = Parts | None
 
 def linalg_generic(
     op: Draft,
-    traits: Entries,
+    traits: Entries | Attribute,
     ins: Operands,
     outs: Operands,
     attributes: Entries,
     body: Parts,
     types: Parts,
 ) -> None:
+    if isinstance(traits, Attribute):
+        if not isinstance(traits, builtin.DictionaryAttr):
+            raise op.error("needs a dictionary with its indexing maps and iterator types")
+        traits = traits.data
     op.set_segments(_values(op, ins), _values(op, outs))
     op.results = types
     op.annotate(traits)

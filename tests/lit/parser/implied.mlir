@@ -68,3 +68,24 @@ func.func @subscripts(%m: memref<?x?xf32>, %n: index, %i: index) {
   %x = affine.load %m[symbol(%n) + %i, 2 * %i] : memref<?x?xf32>
   return
 }
+
+// -----
+
+// A generic's dictionary may be an alias, and its iterator types may be words.
+// CHECK: "linalg.generic"(%m) <{indexing_maps = [#map], iterator_types = [#linalg.iterator_type<parallel>]
+#trait = {indexing_maps = [affine_map<(i) -> (i)>], iterator_types = ["parallel"]}
+func.func @trait(%m: memref<4xf32>, %x: f32) {
+  linalg.generic #trait outs(%m : memref<4xf32>) {
+  ^bb0(%old: f32):
+    linalg.yield %x : f32
+  }
+  return
+}
+
+// -----
+
+// CHECK: "memref.dma_start"(%m, %i, %far, %i, %n, %tag, %i, %n, %n)
+func.func @dma(%m: memref<4xf32>, %far: memref<4xf32, 1>, %tag: memref<1xi32>, %i: index, %n: index) {
+  memref.dma_start %m[%i], %far[%i], %n, %tag[%i], %n, %n : memref<4xf32>, memref<4xf32, 1>, memref<1xi32>
+  return
+}
