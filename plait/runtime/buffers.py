@@ -8,8 +8,8 @@ from ctypes import c_size_t
 
 import numpy as np
 
-from plait.runtime.translation import ALIGNMENT, Global
 from plait.support.errors import CallError
+from plait.targets.translation import ALIGNMENT, Global
 
 BYTE = np.dtype(np.uint8)
 

@@ -16,7 +16,10 @@ import numpy as np
 
 from plait.runtime import buffers, jit
 from plait.runtime.native import native
-from plait.runtime.translation import (
+from plait.support.arguments import Parameter, accept
+from plait.support.errors import CallError, TargetError
+from plait.targets import CpuTarget, require_runnable
+from plait.targets.translation import (
     ARENA_WORD,
     FAILURE_WORD,
     FIRST_ARGUMENT_WORD,
@@ -24,9 +27,6 @@ from plait.runtime.translation import (
     Export,
     Translation,
 )
-from plait.support.arguments import Parameter, accept
-from plait.support.errors import CallError, TargetError
-from plait.targets import CpuTarget, require_runnable
 
 _HEADER = (0,) * FIRST_ARGUMENT_WORD
 

@@ -9,8 +9,8 @@ from ctypes import CFUNCTYPE, c_int64, c_void_p
 from importlib.resources import files
 
 from plait.runtime import jit
-from plait.runtime.translation import ALLOCATE, FREE, PARALLEL
 from plait.targets import host
+from plait.targets.translation import ALLOCATE, FREE, PARALLEL
 
 _PAUSES = {"x86_64": "llvm.x86.sse2.pause()", "aarch64": "llvm.aarch64.hint(i32 1)"}
 _ROUTINES = ("start_workers", "forget_workers", "detach", "free_detached", "free_all")

@@ -13,7 +13,7 @@ from plait.dialects.structure import data, symbol
 from plait.lowering.llvm.builder import I64, POINTER, VOID, Builder, Value
 from plait.lowering.llvm.emitter import Emitter, emits
 from plait.lowering.markers import UNROLL, workers_of
-from plait.runtime.translation import PARALLEL
+from plait.targets.translation import PARALLEL
 
 Edge = tuple[Any, Sequence[Value]]
 """A block that branches somewhere, and the values that it brings."""

@@ -28,7 +28,7 @@ from plait.lowering.llvm.builder import (
     width,
 )
 from plait.lowering.llvm.emitter import Emitter, emits
-from plait.runtime.translation import ALIGNMENT, ALLOCATE, FREE
+from plait.targets.translation import ALIGNMENT, ALLOCATE, FREE
 
 # `memref.atomic_rmw`'s kinds, in the order of upstream's enumeration.
 _ATOMIC_KINDS = [

@@ -28,7 +28,10 @@ from plait.lowering.llvm.builder import (
 )
 from plait.lowering.llvm.emitter import Emitter, Unit
 from plait.lowering.markers import ARENA
-from plait.runtime.translation import (
+from plait.support.diagnostics import nearest
+from plait.support.errors import VerifyError
+from plait.targets import CpuTarget
+from plait.targets.translation import (
     ALIGNMENT,
     ARENA_WORD,
     FIRST_ARGUMENT_WORD,
@@ -36,9 +39,6 @@ from plait.runtime.translation import (
     Global,
     Translation,
 )
-from plait.support.diagnostics import nearest
-from plait.support.errors import VerifyError
-from plait.targets import CpuTarget
 
 RULES = (arith, control, memory, vectors)
 """The modules whose import registers the rules."""

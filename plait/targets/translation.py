@@ -5,7 +5,7 @@ An exported function takes one pointer, to a frame of 64-bit words:
     failure, two words of the heap's | arena | arguments | returned values
 
 `failure` stays 0, or becomes 1 + a position in `Translation.failures`. Compiled functions pass the
-frame on to each other, and to the routines of native.ll.
+frame on to each other, and to the runtime's routines in native.ll.
 """
 
 from __future__ import annotations
