@@ -18,6 +18,7 @@ from plait.lowering.llvm import translate
 from plait.lowering.load_time import phases
 from plait.lowering.plan_memory import plan_memory
 from plait.lowering.to_scf import lower
+from plait.nest.listing import listing
 from plait.nest.storage import storage_shape
 from plait.nest.tree import Alloc, Parent, Port, Program, walk
 from plait.runtime import Executable
@@ -82,6 +83,8 @@ class Kernel:
         self.results = _parameters(program, program.results)
         writes = frozenset[str]().union(*(node.writes for node in program.body))
         written = [n for n, port in enumerate(program.arguments) if port.buffer in writes]
+        self.written = tuple(written)
+        """The positions of the memref arguments that a call may update."""
         translation = translate(self._lowered(), program.name, target)
         self._executable = Executable(translation, target, self.parameters, self.results, written)
 
@@ -112,6 +115,11 @@ class Kernel:
         """Every directive, the automatic ones too, as text that `Schedule.apply` takes."""
         module = Module([directive.to_op() for directive in self._scheduling.written()])
         return "".join(f"{line.strip()}\n" for line in print_module(module).splitlines()[1:-1])
+
+    @property
+    def loops(self) -> str:
+        """The loop nest that the whole schedule gives, as `print(Schedule)` shows one."""
+        return listing(self._program)
 
     @cached_property
     def report(self) -> Report:
