@@ -3,6 +3,7 @@
 PASSES: dict[str, str] = {
     "inline": "plait.transforms.inline_calls:InlineCalls",
     "linalg-to-te": "plait.transforms.to_te:LinalgToTe",
+    "te-to-loop": "plait.transforms.te_to_loop:TeToLoop",
     "distribute-parallel": "plait.lowering.distribute:DistributeParallel",
     "plan-memory": "plait.lowering.plan_memory:PlanMemory",
 }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
 
 from xdsl.ir import affine as mlir
 
@@ -41,3 +42,28 @@ def from_map(index_map: mlir.AffineMap, dims: Sequence[Affine]) -> tuple[Affine,
     results = [from_expression(result, dims) for result in index_map.results]
     found = tuple(result for result in results if result is not None)
     return found if len(found) == len(results) else None
+
+
+def to_expression(value: Affine, dims: Sequence[str]) -> mlir.AffineExpr:
+    """Positive terms come first. xDSL's own operators would regroup them."""
+    parts: list[tuple[bool, mlir.AffineExpr]] = []
+    for atom, factor in value.terms:
+        if isinstance(atom, str):
+            term = mlir.AffineDimExpr(dims.index(atom))
+        else:
+            term = _with_constant(_Kind.FloorDiv, to_expression(atom.numerator, dims), atom.divisor)
+        parts.append((factor < 0, term if factor == 1 else _with_constant(_Kind.Mul, term, factor)))
+    if value.constant or not parts:
+        parts.append((value.constant < 0, mlir.AffineConstantExpr(value.constant)))
+    terms = (term for _, term in sorted(parts, key=lambda part: part[0]))
+    return reduce(lambda a, b: mlir.AffineBinaryOpExpr(_Kind.Add, a, b), terms)
+
+
+def _with_constant(
+    kind: mlir.AffineBinaryOpKind, left: mlir.AffineExpr, right: int
+) -> mlir.AffineExpr:
+    return mlir.AffineBinaryOpExpr(kind, left, mlir.AffineConstantExpr(right))
+
+
+def to_map(results: Sequence[Affine], dims: Sequence[str]) -> mlir.AffineMap:
+    return mlir.AffineMap(len(dims), 0, tuple(to_expression(result, dims) for result in results))

@@ -8,6 +8,7 @@ from itertools import zip_longest
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from plait.dialects.base import TableOp
+from plait.dialects.syntax import loop as loop  # It adds its own writers.
 from plait.dialects.syntax.attributes import AttributeWriter
 from plait.dialects.syntax.names import Names
 from plait.dialects.syntax.regular import write_format

@@ -25,7 +25,7 @@ Writer = Callable[["Printer", Operation, Syntax], Pieces]
 WRITERS: dict[str, Writer] = {}
 
 
-def _writer(write: Writer) -> Writer:
+def writer(write: Writer) -> Writer:
     WRITERS[write.__name__] = write
     return write
 
@@ -62,12 +62,12 @@ def _branches(p: Printer, op: Operation, syntax: Syntax) -> Pieces:
     yield f"else {p.region(otherwise, syntax.terminator)}" if otherwise.blocks else ""
 
 
-@_writer
+@writer
 def module(p: Printer, op: Operation, _: Syntax) -> Pieces:
     return _symbol(op), p.attributes(op, "sym_name", keyword="attributes"), p.body(op.regions[0])[1]
 
 
-@_writer
+@writer
 def function(p: Printer, op: Operation, _: Syntax) -> Pieces:
     def annotated(types: Any, key: str) -> list[str]:
         entries = [each.data for each in _get(op, key) or ()] or [{}] * len(types)
@@ -88,18 +88,18 @@ def function(p: Printer, op: Operation, _: Syntax) -> Pieces:
     yield from (p.attributes(op, *shown, keyword="attributes"), body)
 
 
-@_writer
+@writer
 def literal(p: Printer, op: Operation, _: Syntax) -> Pieces:
     return p.attributes(op, "value"), p.text(op.properties["value"])
 
 
-@_writer
+@writer
 def select(p: Printer, op: Operation, _: Syntax) -> Pieces:
     types = op.operand_types[op.operand_types[0] == builtin.i1 : 2]
     return p.values(op.operands), p.attributes(op), ":", p.joined(types)
 
 
-@_writer
+@writer
 def memref_global(p: Printer, op: Operation, _: Syntax) -> Pieces:
     yield p.text(_get(op, "sym_visibility")) if "sym_visibility" in op.properties else ""
     yield from (_flag(op, "constant", "constant"), _symbol(op), ":", p.text(_get(op, "type")))
@@ -109,13 +109,13 @@ def memref_global(p: Printer, op: Operation, _: Syntax) -> Pieces:
     yield p.attributes(op, "sym_visibility", "constant", "sym_name", "type", "initial_value")
 
 
-@_writer
+@writer
 def vector_shuffle(p: Printer, op: Operation, _: Syntax) -> Pieces:
     yield f"{p.values(op.operands)} [{mixed(p, ints(op, 'mask'))}]"
     yield from (p.attributes(op, "mask"), ":", p.joined(op.operand_types))
 
 
-@_writer
+@writer
 def directive(p: Printer, op: Operation, _: Syntax) -> Pieces:
     return ", ".join(map(p.short, _get(op, "arguments"))), p.attributes(op, "arguments")
 
@@ -137,7 +137,7 @@ def _with_axes(p: Printer, op: Operation, key: str) -> Pieces:
     yield from (f"{key} = [{mixed(p, ints(op, key))}]", p.attributes(op, key))
 
 
-@_writer
+@writer
 def linalg_generic(p: Printer, op: Operation, syntax: Syntax) -> Pieces:
     traits = {key: value for key, value in op.properties.items() if key in syntax.inherent}
     words = (builtin.StringAttr(iterator.data[1]) for iterator in _get(op, "iterator_types"))
@@ -147,7 +147,7 @@ def linalg_generic(p: Printer, op: Operation, syntax: Syntax) -> Pieces:
     yield from (p.region(op.regions[0]), p.arrow(op))
 
 
-@_writer
+@writer
 def linalg_named(p: Printer, op: Operation, _: Syntax) -> Pieces:
     implied = {"kind": None, "indexing_maps": implied_maps(op.name, tuple(op.operands))}
     for key, default in implied.items():
@@ -155,23 +155,23 @@ def linalg_named(p: Printer, op: Operation, _: Syntax) -> Pieces:
     yield from (p.attributes(op, *implied), *_ins_outs(p, *segments(op)), p.arrow(op))
 
 
-@_writer
+@writer
 def linalg_map(p: Printer, op: Operation, _: Syntax) -> Pieces:
     *inputs, output = op.operands
     return *_ins_outs(p, inputs, [output]), p.attributes(op), *_combiner(p, op)
 
 
-@_writer
+@writer
 def linalg_reduce(p: Printer, op: Operation, _: Syntax) -> Pieces:
     return *_with_axes(p, op, "dimensions"), *_combiner(p, op)
 
 
-@_writer
+@writer
 def linalg_transpose(p: Printer, op: Operation, _: Syntax) -> Pieces:
     return _with_axes(p, op, "permutation")
 
 
-@_writer
+@writer
 def linalg_broadcast(p: Printer, op: Operation, _: Syntax) -> Pieces:
     return _with_axes(p, op, "dimensions")
 
@@ -188,7 +188,7 @@ def _bound(p: Printer, attribute: Any, operands: Sequence[SSAValue], extreme: st
             return f"{extreme} {applied(p, attribute, operands)}"
 
 
-@_writer
+@writer
 def affine_for(p: Printer, op: Operation, syntax: Syntax) -> Pieces:
     lows, highs, initial = segments(op)
     low = _bound(p, _get(op, "lowerBoundMap"), lows, "max")
@@ -199,13 +199,13 @@ def affine_for(p: Printer, op: Operation, syntax: Syntax) -> Pieces:
     yield from (_carried(p, "iter_args", names, initial), body, p.attributes(op, *syntax.inherent))
 
 
-@_writer
+@writer
 def affine_if(p: Printer, op: Operation, syntax: Syntax) -> Pieces:
     condition = applied(p, _get(op, "condition"), tuple(op.operands))
     return condition, *_branches(p, op, syntax), p.attributes(op, "condition")
 
 
-@_writer
+@writer
 def affine_parallel(p: Printer, op: Operation, syntax: Syntax) -> Pieces:
     operands = iter(op.operands)
 
@@ -225,7 +225,7 @@ def affine_parallel(p: Printer, op: Operation, syntax: Syntax) -> Pieces:
     yield from (p.arrow(op), body, p.attributes(op, *syntax.inherent))
 
 
-@_writer
+@writer
 def scf_for(p: Printer, op: Operation, syntax: Syntax) -> Pieces:
     low, high, step, *initial = op.operands
     (counter, *names), body = p.body(op.regions[0], syntax.terminator)
@@ -236,12 +236,12 @@ def scf_for(p: Printer, op: Operation, syntax: Syntax) -> Pieces:
     yield from (body, p.attributes(op, "unsignedCmp"))
 
 
-@_writer
+@writer
 def scf_if(p: Printer, op: Operation, syntax: Syntax) -> Pieces:
     return p.values(op.operands), *_branches(p, op, syntax), p.attributes(op)
 
 
-@_writer
+@writer
 def scf_while(p: Printer, op: Operation, _: Syntax) -> Pieces:
     names, before = p.body(op.regions[0])
     yield _assignments(p, names, tuple(op.operands)) if names else ""
@@ -249,7 +249,7 @@ def scf_while(p: Printer, op: Operation, _: Syntax) -> Pieces:
     yield from ("do", p.region(op.regions[1]), p.attributes(op, keyword="attributes"))
 
 
-@_writer
+@writer
 def scf_parallel(p: Printer, op: Operation, syntax: Syntax) -> Pieces:
     lows, highs, steps, initial = map(p.values, segments(op))
     names, body = p.body(op.regions[0], syntax.terminator)
@@ -257,13 +257,13 @@ def scf_parallel(p: Printer, op: Operation, syntax: Syntax) -> Pieces:
     yield from (initial and f"init ({initial})", p.arrow(op), body, p.attributes(op))
 
 
-@_writer
+@writer
 def scf_reduce(p: Printer, op: Operation, _: Syntax) -> Pieces:
     yield f"({p.typed_values(tuple(op.operands))})" if op.operands else ""
     yield from (", ".join(map(p.region, op.regions)), p.attributes(op))
 
 
-@_writer
+@writer
 def scf_forall(p: Printer, op: Operation, syntax: Syntax) -> Pieces:
     keys = ("staticLowerBound", "staticUpperBound", "staticStep")
     *dynamic, outputs = segments(op)
@@ -276,7 +276,7 @@ def scf_forall(p: Printer, op: Operation, syntax: Syntax) -> Pieces:
     yield from (_carried(p, "shared_outs", names[rank:], outputs), body, p.attributes(op, *keys))
 
 
-@_writer
+@writer
 def scf_switch(p: Printer, op: Operation, _: Syntax) -> Pieces:
     default, *cases = op.regions
     yield from (p.values(op.operands), p.attributes(op, "cases"))
@@ -293,7 +293,7 @@ def _te_body(p: Printer, op: Operation) -> tuple[list[str], list[str], str]:
     return declared, names[len(axes) :], body
 
 
-@_writer
+@writer
 def te_compute(p: Printer, op: Operation, _: Syntax) -> Pieces:
     axes, _names, body = _te_body(p, op)
     yield from (p.text(_get(op, "name")), _tuple(axes))
@@ -301,7 +301,7 @@ def te_compute(p: Printer, op: Operation, _: Syntax) -> Pieces:
     yield from (body, p.attributes(op, "name", "axes"), ":", p.joined(op.result_types))
 
 
-@_writer
+@writer
 def te_reduce(p: Printer, op: Operation, _: Syntax) -> Pieces:
     axes, names, body = _te_body(p, op)
     operands, rank = [p.names[operand] for operand in op.operands], len(axes)

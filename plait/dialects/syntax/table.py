@@ -333,6 +333,34 @@ _shape("te.compute", "te_compute", "name axes")
 _shape("te.reduce", "te_reduce", "axes")
 _format("te.store", "(?$name:string?) %x, %y {} : type(x), type(y)")
 
+_format(
+    "loop.alloc",
+    "[$shape:subscripts] (?at [$origin:subscripts] holding [$extents:subscripts]?)"
+    " {} : type(result)",
+    inherent="name layout caches",
+    segmented=True,
+)
+_format("loop.result", "[$shape:subscripts] {} : type(result)", inherent="name")
+_shape("loop.constant global", "literal", "value name layout caches")
+_format("loop.dim", "%x, $dimension:i64 {}", _index, inherent="name")
+_format("loop.let", "%x {}", _index, inherent="name")
+_shape("loop.for", "loop_for", "label kind variables bounds groups", "loop.yield")
+_shape("loop.branch", "loop_branch", terminator="loop.yield")
+_shape("loop.while", "loop_while", "variable", "loop.yield")
+_shape(
+    "loop.stage",
+    "loop_stage",
+    "name serial axes binding role context reduction pure internal",
+    "loop.yield",
+)
+_shape("loop.domain terms guards holds", "loop_constraints", "constraints")
+_format("loop.check", "%condition, $message:string {}")
+_format("loop.index", "[$value:subscripts] {} : type(result)")
+_format("loop.load", "%x[$indices:subscripts] {} : type(result)")
+_format("loop.store", "%value, %x[$indices:subscripts] {}")
+_shape("loop.if", "scf_if")
+_format("loop.yield", "{} (?%x+ : types(x)?)")
+
 _NAMED = frozenset({"indexing_maps", "cast", "kind", "strides", "dilations"})
 DIALECT_SYNTAX = {
     "linalg": Syntax("linalg_named", inherent=_NAMED),

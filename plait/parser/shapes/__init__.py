@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 
-from plait.parser.shapes import affine, linalg, plain, scf, te
+from plait.parser.shapes import affine, linalg, loop, plain, scf, te
 
 SHAPES: dict[str, Callable[..., None]] = {
-    shape.__name__: shape for module in (affine, linalg, plain, scf, te) for shape in module.SHAPES
+    shape.__name__: shape
+    for module in (affine, linalg, loop, plain, scf, te)
+    for shape in module.SHAPES
 }

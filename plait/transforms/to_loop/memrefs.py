@@ -81,7 +81,7 @@ def _writable(state: Conversion, op: Operation, memref: SSAValue) -> Array:
     array = state.array(memref)
     options = [(test, view) for test, view in array.options if view.buffer.role != "constant"]
     if not options:
-        raise unsupported(op, f"it writes the constant '{array.options[0][1].buffer.name}'")
+        raise unsupported(op, f"it writes the constant '{min(buffers_of(array))}'")
     for test, view in array.options:
         if view.buffer.role == "constant":
             state.checks.require(negated(test), f"the constant '{view.buffer.name}' is written")

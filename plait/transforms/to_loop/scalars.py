@@ -34,6 +34,7 @@ from plait.transforms.to_loop.arrays import Value, resized
 from plait.transforms.to_loop.builder import DIVISIONS
 from plait.transforms.to_loop.conditions import (
     arithmetic,
+    choose,
     compare,
     delinearize,
     linearize,
@@ -62,6 +63,8 @@ def _elementwise(state: Conversion, op: Operation) -> Value:
         raise unsupported(op)
     if op.name in DIVISIONS:
         _require_divisor(state, args[1])
+    if op.name == "math.ipowi":
+        _require_invertible(state, *args)
     predicate = _PREDICATES[op.name][integer(op, "predicate")] if op.name in _PREDICATES else None
     return folded(op.name, args, type, predicate, state.facts)
 
@@ -124,6 +127,14 @@ def _require_divisor(state: Conversion, divisor: Expr) -> None:
         zero = constant(0, divisor.type)
         nonzero = FALSE if divisor is zero else compare("ne", divisor, zero, state.facts)
         state.checks.require(nonzero, "integer division by zero")
+
+
+def _require_invertible(state: Conversion, base: Expr, exponent: Expr) -> None:
+    """A negative power divides by its base."""
+    zero = constant(0, base.type)
+    natural = folded("arith.cmpi", [exponent, zero], "i1", "sge", state.facts)
+    nonzero = folded("arith.cmpi", [base, zero], "i1", "ne", state.facts)
+    state.checks.require(choose(natural, TRUE, nonzero), "integer division by zero")
 
 
 @rule("arith.constant")

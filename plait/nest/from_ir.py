@@ -1,0 +1,284 @@
+"""Reads a verified function of the loop dialect as a derived loop tree."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any, cast
+
+from xdsl.dialects import builtin
+from xdsl.ir import Block, Operation, SSAValue
+
+from plait.dialects import loop
+from plait.dialects.base import ints, invalid, location_of, require, segments
+from plait.dialects.scalars import scalar_name
+from plait.dialects.sched import is_directive
+from plait.dialects.shapes import DYNAMIC, element_name, is_memref, is_tensor, shape_of
+from plait.dialects.structure import body_of, data, inner_ops, integer, terminator
+from plait.nest.affine import Affine
+from plait.nest.affine_maps import from_map
+from plait.nest.expr import Expr, constant, holds, index, load, node
+from plait.nest.folding import rewrite
+from plait.nest.storage import coordinates
+from plait.nest.to_ir import PREDICATES
+from plait.nest.tree import (
+    Alloc,
+    Body,
+    Buffer,
+    Check,
+    If,
+    Let,
+    Loop,
+    Node,
+    Port,
+    Program,
+    Range,
+    Stage,
+    Store,
+    While,
+)
+from plait.support.names import Names
+
+
+def from_ir(function: Operation) -> Program:
+    return _Reader(function).program()
+
+
+def _optional(op: Operation, key: str, default: Any = None) -> Any:
+    return data(op, key) if key in op.properties else default
+
+
+def _count(op: Operation, key: str) -> int:
+    return integer(op, key) if key in op.properties else 0
+
+
+def _strings(array: Iterable[Any]) -> tuple[str, ...]:
+    return tuple(text.data for text in array)
+
+
+class _Reader:
+    def __init__(self, function: Operation) -> None:
+        self.function = function
+        self.buffers: dict[str, Buffer] = {}
+        self.names: dict[SSAValue, str] = {}
+        """Those of the buffers."""
+        self.values: dict[SSAValue, Expr] = {}
+        self.buffer_names, self.variable_names = Names(), Names()
+
+    def program(self) -> Program:
+        function, block = self.function, body_of(self.function)
+        numerics: Any = function.attributes.get(loop.NUMERICS)
+        known = isinstance(numerics, builtin.StringAttr) and numerics.data in ("strict", "relaxed")
+        require(known, function, f'needs \'{loop.NUMERICS}\' to be "strict" or "relaxed"')
+        reordered: Any = function.attributes.get(loop.REORDERED, builtin.ArrayAttr([]))
+        listed = isinstance(reordered, builtin.ArrayAttr) and all(
+            isinstance(name, builtin.StringAttr) for name in reordered
+        )
+        require(listed, function, f"needs '{loop.REORDERED}' to be an array of strings")
+        arguments = tuple(self._argument(n, argument) for n, argument in enumerate(block.args))
+        body, end = self._body(block), terminator(block)
+        declared = [op.results[0] for op in block.ops if op.name == "loop.result"]
+        each_once = len(end.operands) == len(declared) and set(end.operands) == set(declared)
+        require(each_once, end, "must return each 'loop.result' once, and nothing else")
+        for op in function.walk():
+            if op.name in loop.BUFFERS and (cached := _optional(op, "caches")) is not None:
+                require(cached in self.buffers, op, f"caches '{cached}', which is not a buffer")
+        return Program(
+            data(function, "sym_name"),
+            arguments,
+            tuple(map(self._port, end.operands)),
+            self.buffers,
+            body,
+            numerics.data,
+            _strings(reordered),
+            derived=True,
+            location=location_of(function),
+        )
+
+    def _port(self, value: SSAValue) -> Port:
+        kind = "tensor" if is_tensor(value) else "memref" if is_memref(value) else "scalar"
+        return Port(self.names[value], kind)
+
+    def _claim(self, names: Names, op: Operation, name: str) -> str:
+        require(name not in names, op, f"defines '{name}', which the function already has")
+        return names.claim(name)
+
+    def _name(self, names: Names, op: Operation, prefix: str = "") -> str:
+        if "name" in op.properties:
+            return self._claim(names, op, prefix + data(op, "name"))
+        return names.claim(prefix + (op.results[0].name_hint or op.name.removeprefix("loop.")))
+
+    def _argument(self, number: int, value: SSAValue) -> Port:
+        plain = is_tensor(value) or is_memref(value) or scalar_name(value.type)
+        require(plain, self.function, f"cannot take a {value.type} at the loop level")
+        name = self.buffer_names.claim(value.name_hint or f"arg{number}")
+        shape = list(map(Affine, shape_of(value)))
+        users = [use.operation for use in value.uses if use.operation.name == "loop.dim"]
+        for dimension in (n for n, size in enumerate(shape_of(value)) if size == DYNAMIC):
+            own = [op for op in users if integer(op, "dimension") == dimension]
+            if own:
+                symbol = self._name(self.variable_names, own[0], "%")
+            else:
+                symbol = self.variable_names.claim(f"%{name}.{dimension}")
+            shape[dimension] = Affine.of(symbol)
+            self.values.update((op.results[0], index(symbol)) for op in own)
+        self.names[value] = name
+        self.buffers[name] = Buffer(name, element_name(value), tuple(shape), "argument")
+        return self._port(value)
+
+    def _affine(
+        self, op: Operation, key: str, operands: Sequence[SSAValue] | None = None
+    ) -> tuple[Affine, ...]:
+        dims = [self.values[v].attribute for v in (op.operands if operands is None else operands)]
+        return self._applied(op, key, dims)
+
+    def _applied(self, op: Operation, key: str, dims: Sequence[Affine]) -> tuple[Affine, ...]:
+        if (results := from_map(data(op, key), dims)) is None:
+            raise invalid(op, f"needs '{key}' to be affine")
+        return results
+
+    def _declare(self, op: Operation, shape: Iterable[Affine], **fields: Any) -> Buffer:
+        name, shape, layout = self._name(self.buffer_names, op), tuple(shape), None
+        if "layout" in op.properties:
+            layout = self._applied(op, "layout", list(map(Affine.of, coordinates(len(shape)))))
+        element, caches = element_name(op.results[0]), _optional(op, "caches")
+        self.names[op.results[0]] = name
+        self.buffers[name] = Buffer(name, element, shape, caches=caches, layout=layout, **fields)
+        return self.buffers[name]
+
+    def _body(self, block: Block, variables: Sequence[str] = ()) -> Body:
+        self.values.update(zip(block.args, map(index, variables)))
+        return tuple(node for op in block.ops for node in self._nodes(op))
+
+    def _nodes(self, op: Operation) -> Iterator[Node]:
+        match op.name:
+            case "loop.stage":
+                yield self._stage(op)
+            case "loop.for":
+                yield self._loop(op)
+            case "loop.branch":
+                sides = (self._body(block) for region in op.regions for block in region.blocks)
+                yield If(self.names[op.operands[0]], *sides)
+            case "loop.while":
+                variable = self._variable(op, data(op, "variable"))
+                head, body = (self._body(region.block, [variable]) for region in op.regions)
+                yield While(variable, head, self.names[op.operands[0]], body)
+            case "loop.let":
+                symbol = self._name(self.variable_names, op, "%")
+                self.values[op.results[0]] = index(symbol)
+                yield Let(symbol, self.names[op.operands[0]])
+            case "loop.alloc":
+                yield self._alloc(op)
+            case "loop.result":
+                self._declare(op, self._affine(op, "shape"), role="result")
+            case "loop.constant" | "loop.global":
+                array, role = data(op, "value").array, op.name.removeprefix("loop.")
+                self._declare(op, map(Affine, array.shape), role=role, data=array)
+            case "loop.dim" | "loop.yield" | "func.return":
+                pass
+            case _:
+                require(is_directive(op), op, "cannot stand in a function at the loop level")
+
+    def _variable(self, op: Operation, name: str) -> str:
+        require(not name.startswith(("%", "@")), op, f"cannot name a variable '{name}'")
+        return self._claim(self.variable_names, op, name)
+
+    def _alloc(self, op: Operation) -> Alloc:
+        groups = segments(op)
+        buffer = self._declare(op, self._affine(op, "shape", groups[0]))
+        if "origin" not in op.properties:
+            return Alloc(buffer.name, (Affine(),) * len(buffer.shape), buffer.shape)
+        origin, extents = (
+            self._affine(op, "origin", groups[1]),
+            self._affine(op, "extents", groups[2]),
+        )
+        return Alloc(buffer.name, origin, extents)
+
+    def _loop(self, op: Operation) -> Loop:
+        variables = [self._variable(op, name) for name in _strings(data(op, "variables"))]
+        bounds = iter(self._affine(op, "bounds"))
+        groups = [tuple(islice(bounds, size)) for size in ints(op, "groups")]
+        ranges = tuple(map(Range, variables, groups[::2], groups[1::2]))
+        body = self._body(body_of(op), variables)
+        return Loop(data(op, "label"), ranges, body, _optional(op, "kind", "serial"))
+
+    def _constraints(self, op: Operation) -> list[Affine]:
+        sides = self._affine(op, "constraints")
+        return [large - small for small, large in zip(sides[::2], sides[1::2])]
+
+    def _stage(self, op: Operation) -> Stage:
+        block, axes = body_of(op), _strings(data(op, "axes"))
+        require(
+            not any(a.startswith(("%", "@")) for a in axes), op, "has an axis named as a symbol"
+        )
+        self.values.update(zip(block.args, map(index, axes)))
+        constraints: dict[str, list[Affine]] = {name: [] for name in loop.CONSTRAINTS}
+        checks: list[Check] = []
+        stores: list[Store] = []
+        for inner in block.ops:
+            if inner.name in constraints:
+                constraints[inner.name] += self._constraints(inner)
+            elif inner.name == "loop.check":
+                [condition] = self._operands(inner)
+                checks.append(Check(condition, data(inner, "message"), location_of(inner)))
+            elif inner.name == "loop.store":
+                value, buffer = self._operand(inner, inner.operands[0]), inner.operands[1]
+                stores.append(Store(self.names[buffer], self._subscripts(inner, 2), value))
+            else:
+                self._evaluate(inner)
+        domain, terms, guards = map(tuple, constraints.values())
+        return Stage(
+            data(op, "name"),
+            integer(op, "serial"),
+            axes,
+            domain,
+            self._affine(op, "binding"),
+            tuple(stores),
+            tuple(checks),
+            guards,
+            location_of(op),
+            internal="internal" in op.properties,
+            pure="pure" in op.properties,
+            context=_count(op, "context"),
+            reduction=axes[len(axes) - _count(op, "reduction") :],
+            terms=terms,
+            role=_optional(op, "role", "compute"),
+        )
+
+    def _operand(self, op: Operation, value: SSAValue) -> Expr:
+        require(value in self.values, op, "uses a buffer as a value: it needs a 'loop.load'")
+        return self.values[value]
+
+    def _operands(self, op: Operation) -> list[Expr]:
+        return [self._operand(op, value) for value in op.operands]
+
+    def _subscripts(self, op: Operation, first: int) -> tuple[Expr, ...]:
+        operands = [self._operand(op, value) for value in op.operands[first:]]
+        computed = {f"@{n}": value for n, value in enumerate(operands) if value.affine is None}
+        dims = [value.affine or Affine.of(f"@{n}") for n, value in enumerate(operands)]
+        positions = self._applied(op, "indices", dims)
+        alone = {Affine.of(name): value for name, value in computed.items()}
+        return tuple(alone.get(p) or rewrite([index(p)], computed=computed)[0] for p in positions)
+
+    def _evaluate(self, op: Operation) -> None:
+        if op.results:
+            self.values[op.results[0]] = self._expression(op, element_name(op.results[0]))
+
+    def _expression(self, op: Operation, type: str) -> Expr:
+        match op.name:
+            case "arith.constant":
+                return constant(cast(Any, op.properties["value"]).value.data, type)
+            case "loop.index":
+                return index(self._affine(op, "value")[0], type)
+            case "loop.holds":
+                return holds(self._constraints(op)[0])
+            case "loop.load":
+                return load(self.names[op.operands[0]], self._subscripts(op, 1), type)
+            case "loop.if":
+                for inner in inner_ops(op):
+                    self._evaluate(inner)
+                ends = (terminator(region.block) for region in op.regions)
+                return node("if", [e for end in (op, *ends) for e in self._operands(end)], type)
+        require("roundingmode" not in op.properties, op, "cannot have a rounding mode in a stage")
+        predicate = PREDICATES[op.name][integer(op, "predicate")] if op.name in PREDICATES else None
+        return node(op.name, self._operands(op), type, predicate)
