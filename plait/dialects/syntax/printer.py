@@ -27,6 +27,11 @@ def print_module(module: Operation, generic: bool = False) -> str:
     return "\n".join([*printer.preamble(), body, *printer.appendix()])
 
 
+def print_inline(op: Operation) -> str:
+    """One op with its maps and sets spelt out, so that it can be pasted into any module."""
+    return _InlinePrinter(op, generic=False).operation(op)
+
+
 class Printer(AttributeWriter):
     """Each method gives a piece of text. A piece that would say nothing is empty."""
 
@@ -114,6 +119,11 @@ class Printer(AttributeWriter):
         parent = op.parent_op()
         abbreviated = parent.name == "func.func" if parent else op.name == "builtin.module"
         return (_SHORT_NAMES.get(op.name, op.name) if abbreviated else op.name) + rest
+
+
+class _InlinePrinter(Printer):
+    def _alias(self, kind: str, body: str) -> str:
+        return f"affine_{kind}<{body}>"
 
 
 def _fits(op: Operation, syntax: Syntax) -> bool:
