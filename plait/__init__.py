@@ -16,6 +16,7 @@ from plait.support.errors import (
 
 if TYPE_CHECKING:
     from plait import te
+    from plait.api.fixed_point import from_fixed, to_fixed
     from plait.api.kernel import Kernel, Report, compile, interpret
     from plait.api.schedule import Schedule
     from plait.parser import parse
@@ -31,15 +32,19 @@ __all__ = [
     "TargetError",
     "VerifyError",
     "compile",
+    "from_fixed",
     "interpret",
     "parse",
     "te",
+    "to_fixed",
 ]
 
 # These load on first use, so that `plait-opt` starts without LLVM and isl.
 _HOMES = dict.fromkeys(["Kernel", "Report", "compile", "interpret"], "plait.api.kernel") | {
     "Schedule": "plait.api.schedule",
+    "from_fixed": "plait.api.fixed_point",
     "parse": "plait.parser",
+    "to_fixed": "plait.api.fixed_point",
 }
 
 

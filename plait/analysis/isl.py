@@ -13,6 +13,8 @@ from functools import lru_cache
 import islpy
 
 from plait.nest.affine import Affine
+from plait.support.diagnostics import note
+from plait.support.errors import ScheduleError
 
 QUOTA = 400_000
 """isl operations for one part, which is about a second's work."""
@@ -20,8 +22,8 @@ QUOTA = 400_000
 Point = dict[str, int]
 
 
-class TooHard(Exception):
-    """isl ran out of its quota."""
+class Unproved(ScheduleError):
+    """The schedule may be legal, but the proof ran past its quota."""
 
 
 def find(constraints: Iterable[Affine], *unless: Sequence[Affine]) -> Point | None:
@@ -116,4 +118,5 @@ def _sample(count: int, inside: str, excluded: tuple[str, ...]) -> tuple[int, ..
         values = (point.get_coordinate_val(islpy.dim_type.set, n) for n in range(count))
         return tuple(value.to_python() for value in values)
     except islpy.Error as error:
-        raise TooHard from error
+        advice = note("nested divisions are the usual cause: fuse loops last, or inline less")
+        raise Unproved("could not prove it legal", notes=[advice]) from error

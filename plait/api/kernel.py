@@ -13,6 +13,7 @@ from plait.api.sources import Source, read, scheduling_of
 from plait.autoschedule import complete_schedule
 from plait.dialects.module import Module, print_module
 from plait.dialects.scalars import numpy_type
+from plait.dialects.syntax.printer import print_inline
 from plait.lowering.distribute import distribute_parallel
 from plait.lowering.llvm import translate
 from plait.lowering.load_time import phases
@@ -113,8 +114,7 @@ class Kernel:
     @property
     def schedule(self) -> str:
         """Every directive, the automatic ones too, as text that `Schedule.apply` takes."""
-        module = Module([directive.to_op() for directive in self._scheduling.written()])
-        return "".join(f"{line.strip()}\n" for line in print_module(module).splitlines()[1:-1])
+        return "".join(f"{print_inline(each.to_op())}\n" for each in self._scheduling.written())
 
     @property
     def loops(self) -> str:
@@ -139,9 +139,8 @@ class Kernel:
 
 def _parameters(program: Program, ports: Sequence[Port]) -> list[Parameter]:
     buffers = [program.buffers[port.buffer] for port in ports]
+    elements = [port.fixed or buffer.element for port, buffer in zip(ports, buffers)]
     return [
-        Parameter(
-            b.name, port.kind, b.element, numpy_type(b.element), tuple(s.value for s in b.shape)
-        )
-        for port, b in zip(ports, buffers)
+        Parameter(b.name, port.kind, element, numpy_type(element), tuple(s.value for s in b.shape))
+        for port, b, element in zip(ports, buffers, elements)
     ]

@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, cast
 
+import numpy as np
+from numpy.typing import DTypeLike
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir.affine import AffineExpr, AffineMap
 
@@ -85,6 +87,27 @@ class Schedule:
         """Make adjacent loops one."""
         return self._apply("fuse", *loops)
 
+    def skew(self, outer: str, inner: str, factor: int) -> None:
+        """Make the inner loop count `inner + factor * outer`. Both keep their names."""
+        self._apply("skew", outer, inner, factor)
+
+    def merge(self, first: str, second: str) -> str:
+        """Make two sibling loops one, which answers to both names."""
+        return self._apply("merge", first, second)
+
+    def fission(self, loop: str, stage: str) -> tuple[str, str]:
+        """Make two loops of one, cut after a stage."""
+        return self._apply("fission", loop, stage)
+
+    def peel(self, loop: str, front: int = 0, back: int = 0) -> None:
+        """Run a loop's first and last trips apart from the others."""
+        self._apply("peel", loop, front, back)
+
+    def specialize(self, loop: str, condition: str) -> str:
+        """Copy a loop's nest for the sizes that meet a condition such as `"extent % 16 == 0"`.
+        Returns the loop's name in the copy, whose stages are named `<stage>_special`."""
+        return self._apply("specialize", loop, condition)
+
     def inline(self, stage: str) -> None:
         """Compute a stage wherever it is read, and store none of it."""
         self._apply("inline", stage)
@@ -92,6 +115,28 @@ class Schedule:
     def compute_at(self, stage: str, loop: str) -> None:
         """Compute, in each trip of a loop, only the part of a stage that the trip reads."""
         self._apply("compute_at", stage, loop)
+
+    def reverse_compute_at(self, stage: str, loop: str) -> None:
+        """Compute, at the end of each trip of a producer's loop, the part of a stage that the
+        trip has made possible."""
+        self._apply("reverse_compute_at", stage, loop)
+
+    def store_at(self, stage: str, loop: str) -> None:
+        """Allocate a stage in a loop at or outside the one that computes it, which then computes
+        only what is new in each trip. With a stage's name for the loop, outside its whole nest."""
+        self._apply("store_at", stage, loop)
+
+    def reuse_at(self, buffer: str, loop: str) -> str:
+        """Keep a loop's sliding window of a buffer, and load only what each trip adds to it."""
+        return self._apply("reuse_at", buffer, loop)
+
+    def fold(self, buffer: str, axis: int, n: int) -> None:
+        """Keep index `i` of one axis of a buffer at `i % n`."""
+        self._apply("fold", buffer, axis, n)
+
+    def prefetch(self, buffer: str, loop: str, distance: int) -> None:
+        """Prefetch, in each trip of a loop, what a trip this much later uses of a buffer."""
+        self._apply("prefetch", buffer, loop, distance)
 
     def cache_read(self, buffer: str, loop: str, space: str = "local") -> str:
         """Copy what each trip of a loop reads of a buffer, and read the copy. With a stage's name
@@ -110,6 +155,12 @@ class Schedule:
     def rfactor(self, loop: str) -> str:
         """Give each trip of a reduction loop a partial result, in a new stage."""
         return self._apply("rfactor", loop)
+
+    def accumulate_in(self, stage: str, dtype: DTypeLike) -> None:
+        """Keep a reduction's running value in a wider type."""
+        with suppress(TypeError, ValueError):
+            dtype = dtype if isinstance(dtype, str) else np.dtype(dtype).name
+        self._apply("accumulate_in", stage, dtype)
 
     def vectorize(self, loop: str) -> None:
         """Run a loop's trips in the lanes of vectors."""

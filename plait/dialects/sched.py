@@ -1,7 +1,7 @@
 """The sched dialect: schedule directives as IR.
 
-    sched.split "conv.y", 4
-    sched.tile ["blur.y", "blur.x"], [8, 64]
+sched.split "conv.y", 4
+sched.tile ["blur.y", "blur.x"], [8, 64]
 """
 
 from __future__ import annotations
@@ -23,8 +23,19 @@ SIGNATURES: dict[str, str] = {
     "tile": "names integers",
     "reorder": "name name name*",
     "fuse": "name name name*",
+    "skew": "name name integer",
+    "merge": "name name",
+    "fission": "name name",
+    "peel": "name integer integer",
+    "specialize": "name name",
     "inline": "name",
     "compute_at": "name name",
+    "reverse_compute_at": "name name",
+    "store_at": "name name",
+    "reuse_at": "name name",
+    "fold": "name integer integer",
+    "prefetch": "name name integer",
+    "accumulate_in": "name name",
     "cache_read": "name name name?",
     "cache_write": "name name name?",
     "transform_layout": "name map",
@@ -45,7 +56,7 @@ def _is_a(kind: str, value: object) -> bool:
 
 
 _WORDS = {
-    "name": "a name",
+    "name": "a string",
     "names": "a list of names",
     "integer": "an integer below 2**31",
     "integers": "a list of integers below 2**31",

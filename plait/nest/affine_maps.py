@@ -5,25 +5,33 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import reduce
 
-from xdsl.ir import affine as mlir
+from xdsl.ir.affine import (
+    AffineBinaryOpExpr,
+    AffineBinaryOpKind,
+    AffineConstantExpr,
+    AffineDimExpr,
+    AffineExpr,
+    AffineMap,
+    AffineSymExpr,
+)
 
 from plait.nest.affine import Affine
 
-_Kind = mlir.AffineBinaryOpKind
+_Kind = AffineBinaryOpKind
 
 
 def from_expression(
-    expression: mlir.AffineExpr, dims: Sequence[Affine], symbols: Sequence[Affine] = ()
+    expression: AffineExpr, dims: Sequence[Affine], symbols: Sequence[Affine] = ()
 ) -> Affine | None:
     """None if it multiplies two variables, or divides by anything but a positive constant."""
     match expression:
-        case mlir.AffineConstantExpr():
+        case AffineConstantExpr():
             return Affine(expression.value)
-        case mlir.AffineDimExpr():
+        case AffineDimExpr():
             return dims[expression.position]
-        case mlir.AffineSymExpr():
+        case AffineSymExpr():
             return symbols[expression.position]
-    assert isinstance(expression, mlir.AffineBinaryOpExpr)
+    assert isinstance(expression, AffineBinaryOpExpr)
     a, b = (from_expression(side, dims, symbols) for side in (expression.lhs, expression.rhs))
     if a is None or b is None:
         return None
@@ -38,32 +46,30 @@ def from_expression(
     return a // b.constant if expression.kind == _Kind.FloorDiv else a.ceildiv(b.constant)
 
 
-def from_map(index_map: mlir.AffineMap, dims: Sequence[Affine]) -> tuple[Affine, ...] | None:
+def from_map(index_map: AffineMap, dims: Sequence[Affine]) -> tuple[Affine, ...] | None:
     results = [from_expression(result, dims) for result in index_map.results]
     found = tuple(result for result in results if result is not None)
     return found if len(found) == len(results) else None
 
 
-def to_expression(value: Affine, dims: Sequence[str]) -> mlir.AffineExpr:
+def to_expression(value: Affine, dims: Sequence[str]) -> AffineExpr:
     """Positive terms come first. xDSL's own operators would regroup them."""
-    parts: list[tuple[bool, mlir.AffineExpr]] = []
+    parts: list[tuple[bool, AffineExpr]] = []
     for atom, factor in value.terms:
         if isinstance(atom, str):
-            term = mlir.AffineDimExpr(dims.index(atom))
+            term = AffineDimExpr(dims.index(atom))
         else:
             term = _with_constant(_Kind.FloorDiv, to_expression(atom.numerator, dims), atom.divisor)
         parts.append((factor < 0, term if factor == 1 else _with_constant(_Kind.Mul, term, factor)))
     if value.constant or not parts:
-        parts.append((value.constant < 0, mlir.AffineConstantExpr(value.constant)))
+        parts.append((value.constant < 0, AffineConstantExpr(value.constant)))
     terms = (term for _, term in sorted(parts, key=lambda part: part[0]))
-    return reduce(lambda a, b: mlir.AffineBinaryOpExpr(_Kind.Add, a, b), terms)
+    return reduce(lambda a, b: AffineBinaryOpExpr(_Kind.Add, a, b), terms)
 
 
-def _with_constant(
-    kind: mlir.AffineBinaryOpKind, left: mlir.AffineExpr, right: int
-) -> mlir.AffineExpr:
-    return mlir.AffineBinaryOpExpr(kind, left, mlir.AffineConstantExpr(right))
+def _with_constant(kind: AffineBinaryOpKind, left: AffineExpr, right: int) -> AffineExpr:
+    return AffineBinaryOpExpr(kind, left, AffineConstantExpr(right))
 
 
-def to_map(results: Sequence[Affine], dims: Sequence[str]) -> mlir.AffineMap:
-    return mlir.AffineMap(len(dims), 0, tuple(to_expression(result, dims) for result in results))
+def to_map(results: Sequence[Affine], dims: Sequence[str]) -> AffineMap:
+    return AffineMap(len(dims), 0, tuple(to_expression(result, dims) for result in results))

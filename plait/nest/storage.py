@@ -22,7 +22,9 @@ def box(extents: Sequence[Affine]) -> list[Affine]:
 
 
 def held_extents(buffer: Buffer, alloc: Alloc | None) -> tuple[Affine, ...]:
-    return buffer.shape if alloc is None or alloc.extents is None else alloc.extents
+    extents = buffer.shape if alloc is None or alloc.extents is None else alloc.extents
+    folds = dict(alloc.folds if alloc else ())
+    return tuple(Affine(folds[n]) if n in folds else extent for n, extent in enumerate(extents))
 
 
 def storage_shape(buffer: Buffer, alloc: Alloc | None) -> tuple[Affine, ...]:

@@ -172,6 +172,10 @@ class Alloc(_Leaf):
     origin: tuple[Affine, ...] | None = None
     extents: tuple[Affine, ...] | None = None
     """With `origin`, the box of logical coordinates that is held. Both are derived."""
+    folds: tuple[tuple[int, int], ...] = ()
+    """Pairs (axis, n): index `i` of that axis is kept at `i % n`."""
+    pinned: bool = False
+    """Placed by `store_at`, so it stays when its stage moves."""
 
     reads = frozenset[str]()
 
@@ -234,6 +238,12 @@ class Loop(_Parent):
     unique in the program."""
     body: Body
     kind: LoopKind = "serial"
+    peeled: tuple[int, int] = (0, 0)
+    """How many trips run apart, serially, before and after the others."""
+    prefetches: tuple[tuple[str, int], ...] = ()
+    """Pairs (buffer, n): each trip prefetches what the nth next one will touch."""
+    aliases: tuple[tuple[str, str], ...] = ()
+    """Pairs (stage, label), for the stages that knew it by another label before a merge."""
 
     @property
     def bodies(self) -> tuple[Body, ...]:
@@ -243,12 +253,16 @@ class Loop(_Parent):
     def variables(self) -> tuple[str, ...]:
         return tuple(range.variable for range in self.ranges)
 
+    def label_for(self, stage: str) -> str:
+        return dict(self.aliases).get(stage, self.label)
+
     @property
     def name(self) -> str:
         """One name that it answers to. A stage's variables start with the stage's name."""
         stages = sorted(self.stages, key=lambda stage: stage.internal)
         own = (s for s in stages if self.variables[0].startswith((f"{s.name}.", f"{s.name}/")))
-        return f"{next(chain(own, stages)).name}.{self.label}" if stages else self.label
+        owner = next((stage.name for stage in chain(own, stages)), "")
+        return f"{owner}.{self.label_for(owner)}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -258,6 +272,10 @@ class Attached(_Parent):
 
     stage: str
     body: Body
+    reuses: bool = False
+    """The stage is a cache that keeps what it holds from one trip to the next."""
+    follows: str | None = None
+    """The stage instead covers what this producer's part of the iteration makes possible."""
 
     @property
     def bodies(self) -> tuple[Body, ...]:
@@ -303,7 +321,20 @@ class While(_Parent):
         return (self.flag,)
 
 
-Parent = Loop | Attached | If | While
+@dataclass(frozen=True, eq=False)
+class Case(_Parent):
+    """Two schedules of one top-level nest, each right for all sizes. The conditions choose."""
+
+    conditions: tuple[Affine, ...]
+    then: Body
+    otherwise: Body
+
+    @property
+    def bodies(self) -> tuple[Body, ...]:
+        return (self.then, self.otherwise)
+
+
+Parent = Loop | Attached | If | While | Case
 Node = Stage | Alloc | Let | Parent
 Body = tuple[Node, ...]
 
@@ -314,6 +345,8 @@ class Port:
 
     buffer: str
     kind: Literal["scalar", "tensor", "memref"]
+    fixed: str = ""
+    """The fixed-point type whose raw bits the buffer holds, if there is one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -335,6 +368,12 @@ class Program:
     def stages(self) -> tuple[Stage, ...]:
         return tuple(stage for node in self.body for stage in node.stages)
 
+    def root(self, buffer: str) -> str:
+        """The buffer that this one is a cache of, through any number of caches."""
+        while source := self.buffers[buffer].caches:
+            buffer = source
+        return buffer
+
     @cached_property
     def nests(self) -> Mapping[str, Node]:
         """For each stage's name, the top-level node that holds it."""
@@ -345,7 +384,7 @@ def with_bodies(node: Parent, bodies: Sequence[Body]) -> Parent:
     if all(new is old for new, old in zip(bodies, node.bodies)):
         return node
     match node:
-        case If():
+        case If() | Case():
             return replace(node, then=bodies[0], otherwise=bodies[1])
         case While():
             return replace(node, head=bodies[0], body=bodies[1])

@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
-from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
+from collections.abc import Iterable
+from dataclasses import replace
 
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Attribute, Operation
+
+from plait.dialects.func import function_type
+from plait.dialects.scalars import is_fixed
 from plait.dialects.sched import Directive, is_directive
+from plait.dialects.shapes import element_name
 from plait.dialects.structure import body_of, data
-from plait.nest.tree import Program
+from plait.nest.tree import Port, Program
 from plait.support.diagnostics import nearest
 from plait.support.errors import VerifyError
 from plait.transforms import to_loop, to_te
 from plait.transforms.inline_calls import inline_calls
+from plait.transforms.lower_fixed import lower_fixed
 
 
 def directives_for(function: Operation) -> list[Directive]:
@@ -28,5 +35,16 @@ def program_of(module: ModuleOp, entry: str) -> tuple[Program, list[Directive]]:
         raise VerifyError(f"there is no function @{entry}", notes=nearest(str(entry), functions))
     inline_calls(module, entry)
     directives = directives_for(functions[entry])
+    signature = function_type(functions[entry])
+    lower_fixed(module)
     to_te.convert(module)
-    return to_loop.convert(module, entry), directives
+    program = to_loop.convert(module, entry)
+    arguments = _as_declared(program.arguments, signature.inputs)
+    results = _as_declared(program.results, signature.outputs)
+    return replace(program, arguments=arguments, results=results), directives
+
+
+def _as_declared(ports: Iterable[Port], types: Iterable[Attribute]) -> tuple[Port, ...]:
+    """The caller still sees the fixed-point types that lowering took out."""
+    named = zip(ports, map(element_name, types))
+    return tuple(replace(port, fixed=name) if is_fixed(name) else port for port, name in named)

@@ -7,22 +7,18 @@ being inside their buffers, which the run-time checks made on import see to.
 from __future__ import annotations
 
 from collections.abc import Collection
+from dataclasses import replace
 
+from plait.analysis.checker.caches import check_cache
 from plait.analysis.checker.context import Context, Illegal
 from plait.analysis.checker.coverage import check_points
-from plait.analysis.checker.dataflow import check_cache, check_scopes, check_tensor
+from plait.analysis.checker.dataflow import check_folds, check_scopes, check_tensor
 from plait.analysis.checker.dependences import check_order, check_races
 from plait.analysis.checker.limits import check_loops
-from plait.analysis.isl import TooHard
-from plait.nest.tree import Node, Program
-from plait.support.diagnostics import note
-from plait.support.errors import ScheduleError
+from plait.analysis.isl import Unproved
+from plait.nest.tree import Body, Case, Node, Program
 
 __all__ = ["Illegal", "Unproved", "check"]
-
-
-class Unproved(ScheduleError):
-    """The schedule may be legal, but the proof ran past its quota."""
 
 
 def check(program: Program, changed: Collection[Node] | None = None) -> list[str]:
@@ -31,23 +27,38 @@ def check(program: Program, changed: Collection[Node] | None = None) -> list[str
     `changed` holds the top-level nodes that differ from a program that has passed already.
     """
     changed = set(program.body if changed is None else changed)
-    context = Context(program, changed)
-    try:
-        check_loops([node for node in program.body if node in changed])
-        for statement in context.users(context.buffers):
-            check_scopes(context, statement)
-        for statement in context.changed:
-            check_points(context, statement)
-        for buffer in context.buffers:
-            if context.is_changed(*context.users([buffer])):
-                _check_buffer(context, buffer)
-        for buffer in dict.fromkeys(map(context.root, context.buffers)):
-            check_order(context, buffer)
-        check_races(context)
-    except TooHard:
-        advice = note("nested divisions are the usual cause: fuse loops last, or inline less")
-        raise Unproved("could not prove the schedule legal", notes=[advice]) from None
-    return list(dict.fromkeys(context.reordered))
+    check_loops([node for node in program.body if node in changed])
+    return list(dict.fromkeys(_check_variants(program, changed)))
+
+
+def _check_variants(program: Program, changed: set[Node]) -> list[str]:
+    """Either side of a `Case` must be right by itself, and none affects another `Case`."""
+    if not any(isinstance(node, Case) for node in program.body):
+        return _check_plain(Context(program, changed))
+    changed = changed | {
+        n for c in changed if isinstance(c, Case) for side in c.bodies for n in side
+    }
+
+    def taking(side: int) -> Body:
+        sides = (node.bodies[side] if isinstance(node, Case) else (node,) for node in program.body)
+        return tuple(node for body in sides for node in body)
+
+    variants = (replace(program, body=taking(side)) for side in (0, 1))
+    return [name for v in variants for name in _check_variants(v, changed & set(v.body))]
+
+
+def _check_plain(context: Context) -> list[str]:
+    for statement in context.users(context.buffers):
+        check_scopes(context, statement)
+    for statement in context.changed:
+        check_points(context, statement)
+    for buffer in context.buffers:
+        if context.is_changed(*context.users([buffer])):
+            _check_buffer(context, buffer)
+    for buffer in dict.fromkeys(map(context.root, context.buffers)):
+        check_order(context, buffer)
+    check_races(context)
+    return context.reordered
 
 
 def _check_buffer(context: Context, buffer: str) -> None:
@@ -55,3 +66,4 @@ def _check_buffer(context: Context, buffer: str) -> None:
         check_tensor(context, buffer)
     if context.program.buffers[buffer].caches:
         check_cache(context, buffer)
+    check_folds(context, buffer)

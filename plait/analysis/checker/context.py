@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 
 from plait.analysis.checker.statements import Statement, statements_of
 from plait.nest.tree import Alloc, Node, Program, Stage
@@ -26,17 +26,21 @@ class Context:
         self.reordered: list[str] = []
         self._nest: dict[Statement, int] = {}
         self._users: dict[str, list[Statement]] = {}
-        self.top_allocations = {n.buffer: n for n in program.body if isinstance(n, Alloc)}
+        self.root = program.root
         touched = {self.root(b) for node in changed for b in node.reads | node.writes}
-        related = {name for name in program.buffers if self.root(name) in touched}
+        resized = {node.buffer for node in changed if isinstance(node, Alloc)}
+        related = {name for name in program.buffers if self.root(name) in touched} | resized
+        held: dict[str, tuple[Alloc, int]] = {}
         for number, node in enumerate(program.body):
-            if node in changed or not (
-                related.isdisjoint(node.reads) and related.isdisjoint(node.writes)
-            ):
-                for statement in statements_of(node):
+            if isinstance(node, Alloc):
+                held[node.buffer] = node, 0
+            elif node in changed or not related.isdisjoint(node.reads | node.writes):
+                uses = node.reads | node.writes
+                statements = statements_of(node, {name: held[name] for name in uses & held.keys()})
+                if node in changed or not resized.isdisjoint(uses):
+                    self.changed += statements
+                for statement in statements:
                     self._nest[statement] = number
-                    if node in changed:
-                        self.changed.append(statement)
                     for buffer in sorted(statement.stage.reads | statement.stage.writes):
                         self._users.setdefault(buffer, []).append(statement)
         self._changed = set(self.changed)
@@ -44,12 +48,6 @@ class Context:
         self.write_caches = {
             buffer for s in self._nest if s.stage.role == "copy_out" for buffer in s.stage.reads
         }
-
-    def root(self, buffer: str) -> str:
-        """The buffer that this one is a cache of, through any number of caches."""
-        while source := self.program.buffers[buffer].caches:
-            buffer = source
-        return buffer
 
     def logical(self, buffer: str) -> str:
         """The buffer that a write to this one is meant for."""
@@ -68,10 +66,36 @@ class Context:
     def is_changed(self, *statements: Statement) -> bool:
         return not self._changed.isdisjoint(statements)
 
-    def twins(self, statement: Statement, role: str) -> Iterator[Statement]:
-        """The statements with this role that were derived from the same stage."""
-        name = statement.stage.name
-        return (s for s in self._nest if s.stage.name == name and s.stage.role == role)
+    def by_allocation(self, buffer: str, aliases: Iterable[str] = ()) -> list[list[Statement]]:
+        """The users of each allocation of a buffer. A sliding nest is there twice, with its own."""
+        groups: dict[object, list[Statement]] = {}
+        for user in self.users([buffer, *aliases]):
+            groups.setdefault(user.allocations.get(buffer), []).append(user)
+        return list(groups.values())
+
+    def initialisation(self, update: Statement) -> Statement | None:
+        """The statement that starts the reduction which this one continues."""
+        earlier = (s for s in reversed(self._nest) if self.place(s) < self.place(update))
+        own = (s for s in earlier if s.stage.name == update.stage.name)
+        return next((s for s in own if s.stage.role == "init"), None)
+
+    def outlives(self, statement: Statement, buffer: str) -> bool:
+        """Whether the caller, or a later nest, may read what the statement writes to a buffer."""
+        buffer = self.logical(buffer)
+        if self.program.buffers[buffer].role != "temporary":
+            return True
+        name, nest = statement.stage.name, self.place(statement)[0]
+        later = (s for s in self.users([buffer]) if self.place(s)[0] > nest)
+        return any(
+            s.stage.name != name and s.stage.role != "copy_out" and buffer in s.stage.reads
+            for s in later
+        )
+
+    def is_updated(self, buffer: str) -> bool:
+        """Whether a buffer that is no cache is changed in place, directly or through a cache."""
+        family = {name for name in self.buffers if self.root(name) == buffer}
+        stages = (user.stage for user in self.users(family))
+        return any(s.role == "compute" and not s.pure and s.writes & family for s in stages)
 
     def moves_data_only(self, statement: Statement) -> bool:
         return statement.stage.role in ("copy_in", "copy_out")

@@ -13,7 +13,7 @@ from plait.analysis.checker.statements import (
     value_at,
 )
 from plait.analysis.isl import find
-from plait.nest.affine import Affine, negation
+from plait.nest.affine import Affine, between, negation
 from plait.nest.reductions import combiners, has_floats
 
 
@@ -23,7 +23,7 @@ def check_points(context: Context, statement: Statement) -> None:
     if (point := find(view.constraints, domain)) is not None:
         example = f"it would run at {view.describe(point)}"
         raise Illegal(f"{stage.name} would leave its domain", stage, example)
-    _check_storage(statement)
+    _check_storage(context, statement)
     if stage.role == "update":
         _check_terms(context, statement)
     elif not (stage.pure or context.moves_data_only(statement)):
@@ -33,20 +33,15 @@ def check_points(context: Context, statement: Statement) -> None:
             if (point := find([*view.constraints, *other.constraints, *order, *same])) is not None:
                 example = f"it would run twice at {view.describe(point)}"
                 raise Illegal(f"{stage.name} would repeat a point", stage, example)
-    elif stage.pure and any(_outlives(context, statement, buffer) for buffer in stage.writes):
+    elif stage.pure and any(context.outlives(statement, buffer) for buffer in stage.writes):
         _check_complete(statement)
-
-
-def _outlives(context: Context, statement: Statement, buffer: str) -> bool:
-    """Whether other nests, or the caller, may read any of the buffer."""
-    return context.logical(buffer) not in statement.allocations
 
 
 def _check_complete(statement: Statement) -> None:
     stage, view = statement.stage, statement.view
     wanted = {name: Affine.of(f"@{name}") for name in stage.axes}
     domain = [constraint.substitute(wanted) for constraint in stage.domain]
-    counters = [l for l in statement.levels if l.counts and l.loop is None]
+    counters = [level for level in statement.levels if level.counts and level.loop is None]
     domain += [wanted[level.variable] for level in counters if level.variable in wanted]
     point = find(domain, [*view.constraints, *equal(wanted.values(), view.axes.values())])
     if point is not None:
@@ -54,16 +49,24 @@ def _check_complete(statement: Statement) -> None:
         raise Illegal(f"{stage.name} would skip a point", stage, f"it would not run at ({values})")
 
 
-def _check_storage(statement: Statement) -> None:
+def _check_storage(context: Context, statement: Statement) -> None:
     """Accesses are inside their buffers already. Those to part of one must be inside that part."""
     view = statement.view
-    for access in statement.accesses(statement.allocations, is_write=True):
+    for access in statement.accesses(statement.allocations):
         alloc, element = statement.allocations[access.buffer][0], view.element(access)
-        if not statement.stage.pure and not statement.stage.role.startswith("copy"):
-            continue
-        for index, origin, extent in zip(element, alloc.origin or (), alloc.extents or ()):
-            for inside in (index - origin, origin + extent - index - 1) if index else ():
-                if (point := find([*view.constraints, negation(inside)])) is not None:
+        if alloc.folds and any(element[axis] is None for axis, _ in alloc.folds):
+            example = "its index on that axis is not affine"
+            raise Illegal(f"{access.buffer} cannot be folded", statement.stage, example)
+        if not access.is_write:
+            continue  # A read finds a written element, by the rule on dataflow.
+        shape = context.program.buffers[access.buffer].shape
+        for axis, (origin, extent) in enumerate(zip(alloc.origin or (), alloc.extents or ())):
+            if axis in dict(alloc.folds) or (origin, extent) == (Affine(0), shape[axis]):
+                continue
+            index = element[axis] or Affine.of("@index")
+            where = [*view.constraints, *between(0, index, shape[axis])]
+            for inside in between(origin, index, origin + extent):
+                if (point := find([*where, negation(inside)])) is not None:
                     example = f"it would write {element_text(access.buffer, element, point)}"
                     message = f"the storage of {access.buffer} would be too small"
                     raise Illegal(message, statement.stage, example)
@@ -72,8 +75,7 @@ def _check_storage(statement: Statement) -> None:
 def _check_terms(context: Context, update: Statement) -> None:
     """Between one initialisation of an element and the next, its updates are exactly its terms."""
     stage, view = update.stage, update.view
-    init = next(context.twins(update, "init"), None)
-    if init is None or context.place(init) > context.place(update):
+    if (init := context.initialisation(update)) is None:
         raise Illegal(f"{stage.name} would not be initialised", stage, "it is updated first")
     depth, kept = common_depth(init, update), len(init.stage.axes)
     element, term = list(view.axes.values())[:kept], list(view.axes.values())[kept:]

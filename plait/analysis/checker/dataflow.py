@@ -7,10 +7,12 @@ from collections.abc import Sequence
 from plait.analysis.checker.context import Context, Illegal
 from plait.analysis.checker.statements import (
     Statement,
+    View,
     common_depth,
     earlier,
     element_text,
     equal,
+    precedes,
 )
 from plait.analysis.isl import find
 from plait.nest.affine import Affine, between
@@ -19,9 +21,8 @@ from plait.nest.tree import Access
 
 def check_scopes(context: Context, statement: Statement) -> None:
     stage = statement.stage
-    for buffer in sorted(stage.reads | stage.writes):
-        held = buffer in statement.allocations or buffer in context.top_allocations
-        if context.program.buffers[buffer].role == "temporary" and not held:
+    for buffer in sorted((stage.reads | stage.writes) - statement.allocations.keys()):
+        if context.program.buffers[buffer].role == "temporary":
             example = f"{stage.name} uses it outside the loop that holds it"
             raise Illegal(f"{buffer} would not exist for all its users", stage, example)
 
@@ -29,23 +30,22 @@ def check_scopes(context: Context, statement: Statement) -> None:
 def check_tensor(context: Context, buffer: str) -> None:
     """For a buffer that one pure stage defines, with the write caches that stand in for it."""
     aliases = [name for name in context.buffers if context.logical(name) == buffer]
-    users = context.users(aliases)
-    writers = [s for s in users if s.stage.pure and s.accesses(aliases, is_write=True)]
-    if not writers:
-        return
-    first, last = writers[0], writers[-1]
-    for reader in users:
-        if reader is last or (reader.stage.role.startswith("copy") and not reader.stage.pure):
-            continue
-        if context.place(last)[0] < context.place(reader)[0]:
-            continue  # What outlives its nest is complete, by the rule on points.
-        for access in reader.accesses(aliases, is_write=False):
-            _check_written(context, reader, access, first, aliases, reader.scope(buffer))
-            if last is not first:
-                _check_finished(context, reader, access, first, last, aliases)
+    for users in context.by_allocation(buffer, aliases):
+        writers = [s for s in users if s.stage.pure and s.accesses(aliases, is_write=True)]
+        updates = [writer for writer in writers if writer.stage.role == "update"]
+        starts = [writer for writer in writers if writer not in updates]
+        for reader in users if writers else ():
+            if reader in updates or (context.moves_data_only(reader) and not reader.stage.pure):
+                continue
+            if context.place(writers[-1])[0] < context.place(reader)[0]:
+                continue  # What outlives its nest is complete, by the rule on points.
+            for access in reader.accesses(aliases, is_write=False):
+                check_written(context, reader, access, starts, aliases, reader.scope(buffer))
+                for update in updates:
+                    _check_finished(context, reader, access, update, aliases)
 
 
-def _wanted(
+def wanted(
     context: Context, reader: Statement, access: Access
 ) -> tuple[list[Affine], list[Affine]]:
     """The element that an access touches, and the constraints on it. A gather may touch any."""
@@ -55,40 +55,42 @@ def _wanted(
     return element, [*reader.view.where(access), *inside]
 
 
-def _check_written(
+def check_written(
     context: Context,
     reader: Statement,
     access: Access,
-    writer: Statement,
+    writers: Sequence[Statement],
     buffers: Sequence[str],
     scope: int,
 ) -> None:
-    element, where = _wanted(context, reader, access)
-    write = writer.accesses(buffers, is_write=True)[0]
-    in_text = context.place(writer) < context.place(reader)
+    element, where = wanted(context, reader, access)
     ways = [
-        [*view.constraints, *order, *equal(element, view.element(write))]
-        for view, order in earlier(reader, writer, scope, in_text)
+        [
+            *view.constraints,
+            *order,
+            *equal(element, view.element(writer.accesses(buffers, True)[0])),
+        ]
+        for writer in writers
+        for view, order in earlier(
+            reader, writer, scope, context.place(writer) < context.place(reader)
+        )
     ]
     # The first way nearly always settles it, and is far cheaper to ask about alone.
     if find(where, *ways[:1]) is not None and (point := find(where, *ways)) is not None:
-        wanted = element_text(access.buffer, element, point)
+        missing = element_text(access.buffer, element, point)
         raise Illegal(
             f"{reader.stage.name} would read {access.buffer} before it is computed",
             reader.stage,
-            f"at {reader.view.describe(point)} this reads {wanted}, which is not there yet",
+            f"at {reader.view.describe(point)} this reads {missing}, which is not there yet",
         )
 
 
 def _check_finished(
-    context: Context,
-    reader: Statement,
-    access: Access,
-    init: Statement,
-    update: Statement,
-    buffers: Sequence[str],
+    context: Context, reader: Statement, access: Access, update: Statement, buffers: Sequence[str]
 ) -> None:
-    element, where = _wanted(context, reader, access)
+    init = context.initialisation(update)
+    assert init is not None
+    element, where = wanted(context, reader, access)
     depth, shared = common_depth(init, update), common_depth(reader, update)
     if shared < depth or context.place(reader) < context.place(init):
         return
@@ -109,55 +111,58 @@ def _check_finished(
             )
 
 
-def check_cache(context: Context, cache: str) -> None:
-    """While a cache lives it is the only home of its elements, and all of it goes back."""
-    source, users = context.program.buffers[cache].caches or "", context.users([cache])
-    fill, scope = users[0], users[0].scope(cache)
-    writes_back = cache in context.write_caches
-    if writes_back:
-        out = users[-1]
-        for user in users[1:]:
-            for access in user.accesses([cache]):
-                _check_written(context, user, access, fill, [cache], scope)
-        back = out.other(scope)
-        for user in users[:-1]:
-            for access in user.accesses([cache], is_write=True):
-                element, where = _wanted(context, user, access)
-                saved = equal(element, back.element(out.accesses([cache])[0]))
-                if (point := find(where, [*back.constraints, *saved])) is not None:
-                    example = f"{element_text(source, element, point)} would stay in {cache}"
-                    raise Illegal(f"a write to {source} would be lost", user.stage, example)
-    held = fill.accesses([cache], is_write=True)[0]
-    family = [name for name in context.buffers if context.root(name) == context.root(cache)]
-    outer = [name for name in family if not _descends(context, name, cache)]
-    for other in context.users(outer):
-        if other.stage.name == (users[-1] if writes_back else fill).stage.name:
+def check_folds(context: Context, buffer: str) -> None:
+    """The last write to the cell that a read looks in is a write of the element that it wants."""
+    for users in context.by_allocation(buffer):
+        if buffer not in users[0].allocations or not users[0].allocations[buffer][0].folds:
             continue
-        if not _meanwhile(context, other, fill, users[-1], scope):
-            continue
-        view = other.other(scope)
-        for access in other.accesses(outer, None if writes_back else True):
-            if access.is_write and other.stage.role == "copy_in":
+        writes = [(user, a) for user in users for a in user.accesses([buffer], is_write=True)]
+        for reader in users:
+            for access in reader.accesses([buffer], is_write=False):
+                for intruder, write in writes:
+                    _check_kept(context, reader, access, intruder, write, writes)
+
+
+def _check_kept(
+    context: Context,
+    reader: Statement,
+    access: Access,
+    intruder: Statement,
+    write: Access,
+    writes: Sequence[tuple[Statement, Access]],
+) -> None:
+    buffer, scope = access.buffer, reader.scope(access.buffer)
+    element, where = wanted(context, reader, access)
+    in_text = context.place(intruder) < context.place(reader)
+    for view, order in earlier(reader, intruder, scope, in_text):
+        other = [i or Affine.of(f"@'{n}") for n, i in enumerate(view.element(write))]
+        clash = [*where, *view.constraints, *order, *reader.same_cell(buffer, element, other)]
+        repairs = [
+            [*again.constraints, *equal(element, again.element(store)), *after, *before]
+            for writer, store in writes
+            if writer.branches <= reader.branches and None not in store.indices
+            for again in [writer.other(scope, "''")]
+            for after in _orders(context, intruder, view, writer, again, scope)
+            for before in _orders(context, writer, again, reader, reader.view, scope)
+        ]
+        for different in (*precedes(element, other), *precedes(other, element)):
+            if find([*clash, *different]) is None:
                 continue
-            same = equal(fill.view.element(held), view.element(access))
-            if (point := find([*fill.view.constraints, *view.where(access), *same])) is not None:
+            if (point := find([*clash, *different], *repairs)) is not None:
                 raise Illegal(
-                    f"{cache} and {source} would disagree",
-                    other.stage,
-                    f"at {view.describe(point)} this {'writes' if access.is_write else 'reads'} "
-                    f"{element_text(source, view.element(access), point)} while {cache} holds it",
+                    f"the fold of {buffer} would be too small",
+                    reader.stage,
+                    f"at {reader.view.describe(point)} this reads "
+                    f"{element_text(buffer, element, point)}, whose cell has been taken by "
+                    f"{element_text(buffer, other, point)}, written at {view.describe(point)}",
                 )
 
 
-def _descends(context: Context, buffer: str | None, ancestor: str) -> bool:
-    while buffer and buffer != ancestor:
-        buffer = context.program.buffers[buffer].caches
-    return buffer == ancestor
-
-
-def _meanwhile(
-    context: Context, other: Statement, first: Statement, last: Statement, scope: int
-) -> bool:
-    """Whether `other` can run between two statements, in one iteration of `scope` levels."""
-    between_them = context.place(first) < context.place(other) <= context.place(last)
-    return between_them or max(common_depth(other, first), common_depth(other, last)) > scope
+def _orders(
+    context: Context, a: Statement, first: View, b: Statement, second: View, scope: int
+) -> list[list[Affine]]:
+    """Each way in which a point of `a` can run before a point of `b`."""
+    counting = [n for n in range(scope, common_depth(a, b)) if a.levels[n].counts]
+    times = [[view.variables[n] for n in counting] for view in (first, second)]
+    in_text = context.place(a) < context.place(b)
+    return [*precedes(*times), *[equal(*times)] * in_text]

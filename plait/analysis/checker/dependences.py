@@ -52,7 +52,7 @@ def check_order(context: Context, buffer: str) -> None:
     """For a buffer that is updated in place. An access to one of its caches counts as its own."""
     family = [name for name in context.buffers if context.root(name) == buffer]
     users = [s for s in context.users(family) if not context.moves_data_only(s)]
-    if not any(not s.stage.pure and not s.stage.writes.isdisjoint(family) for s in users):
+    if not context.is_updated(buffer):
         return
     for a, b in product(users, users):
         in_text = context.place(b) < context.place(a)
@@ -98,13 +98,14 @@ def _check_race(context: Context, a: Statement, b: Statement, buffer: str, depth
     assert loop is not None
     order = a.view.variables[depth] - view.variables[depth] - 1
     for x, y in _conflicts(a, b, [buffer]):
-        if (point := find([*_meeting(a.view, x, view, y), order])) is None:
+        same = a.same_cell(buffer, a.view.element(x), view.element(y))
+        if (point := find([*a.view.where(x), *view.where(y), *same, order])) is None:
             continue
         example = _example(a.view, x, b, view, y, point)
         variable = a.levels[depth].variable
         one_element = all(i and variable not in i.variables for i in a.view.element(x))
-        if loop.kind == "vector" and loop.body == (a.stage,) and a.stage.reduction and one_element:
+        innermost = loop.body == (a.stage,) and variable == loop.variables[-1]
+        if loop.kind == "vector" and innermost and a.stage.reduction and one_element:
             allow_regrouping(context, a, example)
             return
-        name = f"{a.stage.name}.{loop.label}"
-        raise Illegal(f"the iterations of {name} depend on each other", a.stage, example)
+        raise Illegal(f"the iterations of {loop.name} depend on each other", a.stage, example)

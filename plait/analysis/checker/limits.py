@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from plait.nest.facts import Facts
 from plait.nest.projection import Bounds
-from plait.nest.tree import Let, Loop, Node, Parent, While
+from plait.nest.tree import Alloc, Case, Let, Loop, Node, Parent, While, walk
 from plait.support.diagnostics import note
 from plait.support.errors import ScheduleError
 
@@ -25,6 +25,9 @@ def check_loops(
             )
         if isinstance(node, Loop) and node.stages:
             _check_loop(node, facts, vector, copies)
+        elif isinstance(node, Case):
+            check_loops(node.then, facts.assuming(node.conditions))
+            check_loops(node.otherwise, facts)
         elif isinstance(node, Parent):
             for inner in node.bodies:
                 check_loops(inner, facts, vector, copies)
@@ -34,6 +37,14 @@ def _check_loop(loop: Loop, facts: Facts, vector: str | None, copies: int) -> No
     name = loop.name
     if vector and loop.kind in ("vector", "parallel"):
         raise ScheduleError(f"the {loop.kind} loop {name} is inside the vector loop {vector}")
+    for buffer, _ in loop.prefetches:
+        inner = {node.buffer for node, _ in walk([loop]) if isinstance(node, Alloc)}
+        if buffer not in (loop.reads | loop.writes) - inner:
+            raise ScheduleError(
+                f"{name} prefetches {buffer}, which does not outlive a trip that uses it"
+            )
+        if vector or loop.kind == "vector":
+            raise ScheduleError(f"{name} prefetches, and cannot do so in the lanes of a vector")
     for range in loop.ranges:
         if loop.kind == "unroll":
             span = Bounds(range.starts, range.ends).span(facts)

@@ -50,8 +50,10 @@ class Statement:
     position: int
     """Its place in the text of its top-level nest."""
     allocations: Mapping[str, tuple[Alloc, int]]
-    """The allocations of the nest that are in scope, each with the number of levels around it."""
-    _renamed: dict[int, View] = field(default_factory=dict)
+    """The allocations in scope, each with the number of levels around it."""
+    branches: frozenset[tuple[Node, int]]
+    """The sides of the branches on data that it stands in."""
+    _renamed: dict[tuple[int, str], View] = field(default_factory=dict)
 
     @cached_property
     def view(self) -> View:
@@ -59,16 +61,25 @@ class Statement:
         variables = tuple(Affine.of(level.variable) for level in self.levels)
         return View(variables, (*bounds, *self.stage.guards), self.stage.bound_axes)
 
-    def other(self, shared: int) -> View:
-        """A second point, which has only its first `shared` variables in common with `view`."""
-        if shared not in self._renamed:
-            new = {v.variable: Affine.of(f"'{v.variable}") for v in self.levels[shared:]}
-            self._renamed[shared] = View(
+    def other(self, shared: int, mark: str = "'") -> View:
+        """A further point, which has only its first `shared` variables in common with `view`."""
+        if (shared, mark) not in self._renamed:
+            new = {v.variable: Affine.of(mark + v.variable) for v in self.levels[shared:]}
+            self._renamed[shared, mark] = View(
                 tuple(variable.substitute(new) for variable in self.view.variables),
                 tuple(constraint.substitute(new) for constraint in self.view.constraints),
                 {name: axis.substitute(new) for name, axis in self.view.axes.items()},
             )
-        return self._renamed[shared]
+        return self._renamed[shared, mark]
+
+    def same_cell(
+        self, buffer: str, first: Sequence[Affine | None], second: Sequence[Affine | None]
+    ) -> list[Affine]:
+        """The constraints for two elements to share their storage."""
+        folds = dict(self.allocations[buffer][0].folds) if buffer in self.allocations else {}
+        apart = (a and b and a - b for a, b in zip(first, second))
+        gaps = [gap and gap % folds[n] if n in folds else gap for n, gap in enumerate(apart)]
+        return equal(gaps, [Affine(0)] * len(gaps))
 
     def accesses(self, buffers: Iterable[str], is_write: bool | None = None) -> list[Access]:
         return [
@@ -126,16 +137,21 @@ def element_text(buffer: str, indices: Iterable[Affine | None], point: Point) ->
     return f"{buffer}[{shown}]" if shown else buffer
 
 
-def statements_of(root: Node) -> list[Statement]:
+Held = Mapping[str, tuple[Alloc, int]]
+
+
+def statements_of(root: Node, outside: Held) -> list[Statement]:
     """The statements of one top-level node, in the order of the text."""
     found: list[Statement] = []
 
-    def visit(body: Body, levels: tuple[Level, ...], held: dict[str, tuple[Alloc, int]]) -> None:
+    def visit(
+        body: Body, levels: tuple[Level, ...], held: Held, branches: frozenset[tuple[Node, int]]
+    ) -> None:
         for node in body:
             inner = levels
             match node:
                 case Stage():
-                    found.append(Statement(node, levels, len(found), held))
+                    found.append(Statement(node, levels, len(found), held, branches))
                 case Alloc():
                     held = {**held, node.buffer: (node, len(levels))}
                 case Let():
@@ -147,8 +163,9 @@ def statements_of(root: Node) -> list[Statement]:
                         bounds = Bounds(r.starts, r.ends).constraints(Affine.of(r.variable))
                         inner = (*inner, Level(r.variable, tuple(bounds), node))
             if isinstance(node, Parent):
-                for child in node.bodies:
-                    visit(child, inner, held)
+                for side, child in enumerate(node.bodies):
+                    taken = branches if isinstance(node, Loop) else branches | {(node, side)}
+                    visit(child, inner, held, taken)
 
-    visit((root,), (), {})
+    visit((root,), (), outside, frozenset())
     return found

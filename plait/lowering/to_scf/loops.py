@@ -18,7 +18,8 @@ from plait.dialects.shapes import INDEX
 from plait.lowering.to_scf.code import Code, width_of
 from plait.lowering.to_scf.lane_reductions import CHAINS, folds_across_lanes, reduce_across_lanes
 from plait.lowering.to_scf.memory import allocate
-from plait.lowering.to_scf.partition import WIDEST_VECTOR, steady_state
+from plait.lowering.to_scf.partition import WIDEST_VECTOR, peeled_parts, steady_state
+from plait.lowering.to_scf.prefetches import emit_prefetches
 from plait.lowering.to_scf.scope import LANE, Lanes, Scope, Storage
 from plait.lowering.to_scf.statements import Evaluator, emit_stage, guarded, narrowed
 from plait.lowering.to_scf.transposes import with_transposed_loads
@@ -26,7 +27,7 @@ from plait.nest.affine import Affine, between, negation
 from plait.nest.expr import load
 from plait.nest.projection import Bounds, range_of
 from plait.nest.storage import storage_shape
-from plait.nest.tree import Alloc, Body, If, Let, Loop, Node, Program, Stage, While, walk
+from plait.nest.tree import Alloc, Body, Case, If, Let, Loop, Node, Program, Stage, While, walk
 from plait.targets import CpuTarget
 
 Emit = Callable[[Scope], None]
@@ -75,7 +76,7 @@ class Nests:
             padding = -row % min(power_of_two(row), self.target.lanes("f32"))
         cells = [*shape[:-1], *(extent + padding for extent in shape[-1:]), Affine(lanes)]
         memory = allocate(self.code, scope, buffer.element, cells, may_stack)
-        return Storage(buffer, memory, shape, alloc.origin, padding, lanes)
+        return Storage(buffer, memory, shape, alloc.origin, alloc.folds, padding, lanes)
 
     def node(self, node: Node, scope: Scope) -> None:
         code = self.code
@@ -89,6 +90,8 @@ class Nests:
                 scope.values[Affine.of(node.symbol)] = value
             case If():
                 self._branch(node, scope)
+            case Case():
+                self._either(node.conditions, node.then, node.otherwise, scope, self.versioned)
             case While():
                 head, body, inside = Block(), Block(), scope.defining(node.variable, Affine(0))
                 with code.at(head):
@@ -98,6 +101,9 @@ class Nests:
                     self.body(node.body, inside.nested())
                     code.op("scf.yield")
                 code.op("scf.while", blocks=[head, body])
+            case Loop() if any(node.peeled):
+                for part in peeled_parts(node, scope):
+                    self.node(part, scope)
             case Loop(kind="parallel"):
                 self._parallel(node, scope)
             case Loop():
@@ -124,26 +130,39 @@ class Nests:
         tests = steady_state(body, scope) if scope.detours < _MOST_DETOURS else []
         tests = [test for test in tests if LANE not in test.variables]
         tests = [t for t in tests if variables is None or not t.variables.isdisjoint(variables)]
+        self._either(tests, body, body, scope, self.body)
+
+    def _either(
+        self,
+        tests: Sequence[Affine],
+        then: Body,
+        otherwise: Body,
+        scope: Scope,
+        emit: Callable[[Body, Scope], object],
+    ) -> None:
+        def side(body: Body, inside: Scope) -> None:
+            emit(body, inside)
+
         if not tests:
-            self.body(body, scope)
+            emit(then, scope)
             return
-
-        def version(inside: Scope) -> None:
-            self.body(body, inside)
-
         general = scope.nested().assuming([negation(tests[0])] if len(tests) == 1 else [])
         self.code.branch(
             self.code.both([self.code.holds(test, scope) for test in tests]),
-            partial(version, scope.nested().assuming(tests)),
-            partial(version, replace(general, detours=scope.detours + 1)),
+            partial(side, then, scope.nested().assuming(tests)),
+            partial(side, otherwise, replace(general, detours=scope.detours + 1)),
         )
+
+    def _trip(self, loop: Loop, scope: Scope) -> None:
+        emit_prefetches(self.code, scope, loop, self.serial)
+        if loop.kind == "unroll":
+            self.body(loop.body, scope)
+        else:
+            self.versioned(loop.body, scope, loop.variables)
 
     def _ranges(self, loop: Loop, depth: int, scope: Scope) -> None:
         if depth == len(loop.ranges):
-            if loop.kind == "serial":
-                self.versioned(loop.body, scope, loop.variables)
-            else:
-                self.body(loop.body, scope)
+            self._trip(loop, scope)
             return
         variable, bounds = loop.ranges[depth].variable, scope.bounds(loop.ranges[depth])
         inner = partial(self._ranges, loop, depth + 1)
@@ -216,7 +235,7 @@ class Nests:
         if counted:
             guarded(code, scope, tests, partial(self._distributed, loop, counted))
         else:
-            guarded(code, scope, tests, lambda inside: self.versioned(loop.body, inside, ()))
+            guarded(code, scope, tests, partial(self._trip, loop))
 
     def _distributed(self, loop: Loop, ranges: Sequence[tuple[str, Bounds]], scope: Scope) -> None:
         code = self.code
@@ -246,7 +265,7 @@ class Nests:
                 inside.values[Affine.of(ranges[position][0])] = arith("addi", starts[position], own)
             for variable, bounds in ranges:
                 inside = inside.counting(variable, bounds)
-            self.versioned(loop.body, inside, loop.variables)
+            self._trip(loop, inside)
             code.op("scf.reduce")
 
     def _vector(self, loop: Loop, variable: str, bounds: Bounds, scope: Scope) -> None:

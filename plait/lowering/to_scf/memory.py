@@ -74,7 +74,11 @@ class Place:
     def positions(self) -> list[tuple[Expr, Affine]]:
         """Each storage coordinate, and the room that there is for it."""
         storage, scope, positions = self.storage, self.scope, list(self.indices)
+        folds = dict(storage.folds)
         for axis, origin in enumerate(storage.origin or ()):
+            if axis in folds:
+                positions[axis] = index(scope.resolve(positions[axis].attribute % folds[axis]))
+                continue
             operands = positions[axis], index(scope.resolve(origin))
             positions[axis] = apply("arith.subi", operands, "index", facts=scope.facts)
         if (layout := storage.buffer.layout) is not None:
@@ -113,7 +117,7 @@ class Place:
         if lanes.constraints is None or storage.buffer.role != "temporary" or not self.is_inside():
             return False
         past = [position - room + storage.padding for position, room in self._affine()[-1:]]
-        if storage.buffer.layout is None:
+        if storage.buffer.layout is None and not storage.folds:
             sizes = map(scope.resolve, storage.buffer.shape)
             past += [i.affine - size for i, size in zip(self.indices, sizes) if i.affine]
         cases = (scope.facts.assuming([negation(test)]) for test in lanes.constraints)

@@ -7,12 +7,13 @@ it can be, so that whole tiles keep constant extents, no masks, and accumulators
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from plait.lowering.to_scf.scope import Scope
 from plait.nest.affine import Affine, normalized
 from plait.nest.expr import conjuncts, postorder
-from plait.nest.tree import Let, Loop, Node, Stage
+from plait.nest.tree import Let, Loop, LoopKind, Node, Range, Stage
 
 WIDEST_VECTOR = 64
 """A longer vector loop runs in strips of the processor's own width."""
@@ -36,13 +37,31 @@ def steady_state(body: Iterable[Node], scope: Scope) -> list[Affine]:
     return kept
 
 
+def peeled_parts(loop: Loop, scope: Scope) -> list[Loop]:
+    """A peeled loop as the loops that it stands for."""
+    [range], (front, back) = loop.ranges, loop.peeled
+    starts, ends = bounds = scope.bounds(range)
+    first = (bounds.span(scope.facts) or starts)[0]
+    after_front, before_back = [first + front] * (front > 0), [ends[0] - back] * (back > 0)
+
+    def part(lows: list[Affine], highs: list[Affine], kind: LoopKind) -> Loop:
+        ranges = (Range(range.variable, (*starts, *lows), (*ends, *highs)),)
+        return replace(loop, ranges=ranges, kind=kind, peeled=(0, 0))
+
+    return [
+        *(part([], [end], "serial") for end in after_front),
+        part(after_front, before_back, loop.kind),
+        *(part([*after_front, start], [], "serial") for start in before_back),
+    ]
+
+
 def _wishes(body: Iterable[Node], scope: Scope) -> list[_Wish]:
     found: list[_Wish] = []
     defined: set[str] = set()
     for node in body:
         if isinstance(node, Stage):
             found += _stage_wishes(node, scope)
-        elif isinstance(node, Loop):
+        elif isinstance(node, Loop) and not any(node.peeled):
             found += _loop_wishes(node, 0, scope)
         elif isinstance(node, Let):
             defined.add(node.symbol)

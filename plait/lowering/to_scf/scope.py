@@ -40,6 +40,7 @@ class Storage:
     shape: tuple[Affine, ...]
     origin: tuple[Affine, ...] | None = None
     """None if it holds the whole buffer."""
+    folds: tuple[tuple[int, int], ...] = ()
     padding: int = 0
     """Cells after each innermost row, which let whole vectors fit."""
     lanes: int = 1

@@ -9,15 +9,20 @@ from dataclasses import replace
 from weakref import WeakKeyDictionary
 
 from plait.nest.tree import Body, Node, Program
+from plait.transforms.derive.assembly import assembled
 from plait.transforms.derive.companions import with_companions
 from plait.transforms.derive.regions import Regions
+from plait.transforms.derive.sliding import relocated
 
 _DERIVED: WeakKeyDictionary[Node, Body] = WeakKeyDictionary()
 
 
 def derive_node(node: Node, program: Program) -> Body:
     if node not in _DERIVED:
-        _DERIVED[node] = Regions(with_companions(node, program), program).derived()
+        regions = Regions(with_companions(node, program), program)
+        while body := relocated(regions):
+            regions = Regions(body, program)
+        _DERIVED[node] = assembled(regions, regions.body)
     return _DERIVED[node]
 
 

@@ -7,116 +7,98 @@ Each answer is found on demand from the others, which puts consumers before prod
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator, Sequence
 from functools import cache
+from typing import NamedTuple
 
 from plait.nest.affine import Affine, normalized
 from plait.nest.facts import Facts, weeded
 from plait.nest.projection import Bounds, bounds_of, eliminated, hull, range_of
-from plait.nest.tree import (
-    Alloc,
-    Attached,
-    Body,
-    Buffer,
-    Let,
-    Loop,
-    Node,
-    Parent,
-    Program,
-    Range,
-    Stage,
-    While,
-    with_bodies,
-)
-from plait.support.diagnostics import note
+from plait.nest.tree import Access, Alloc, Attached, Body, Loop, Program, Range, Stage
 from plait.support.errors import ScheduleError
+from plait.transforms.derive.sites import sites_of
 
 
-@dataclass(frozen=True)
-class _Site:
-    """Where a node stands."""
-
-    loops: tuple[Loop, ...] = ()
-    variables: tuple[str, ...] = ()
-    """All that varies within the nest, outermost first: loop variables and `Let` symbols."""
-    attachment: tuple[str, _Site] | None = None
-    """The stage of the innermost `Attached` around, and where that stands."""
-
-    @property
-    def own_loops(self) -> tuple[Loop, ...]:
-        return self.loops[len(self.attachment[1].loops) :] if self.attachment else self.loops
-
-
-@dataclass(frozen=True)
-class _Axis:
-    """One axis of a footprint."""
+class Span(NamedTuple):
+    """One axis of a box. `extent` cells from `origin` hold it, in every iteration."""
 
     bounds: Bounds
     origin: Affine
     extent: Affine
 
 
+class Points(NamedTuple):
+    """A stage's axes and constraints, in terms of the loops' variables."""
+
+    axes: dict[str, Affine]
+    constraints: tuple[Affine, ...]
+
+
 class Regions:
     def __init__(self, body: Body, program: Program) -> None:
-        self._body, self._program = body, program
-        self._sites: dict[Node, _Site] = {}
-        self._visit(body, _Site())
-        self._stages = [node for node in self._sites if isinstance(node, Stage)]
-        self._facts = cache(self._facts_inside)
-        self._ranges = cache(self._loop_ranges)
-        self._points = cache(self._stage_points)
+        self.body, self.program, self.sites = body, program, sites_of(body)
+        self.facts = cache(self._facts)
+        self.ranges = cache(self._ranges)
+        self.points = cache(self._points)
+        self.box = cache(self._box)
         self._projected = cache(self._project)
-        self._footprint = cache(self._find_footprint)
 
-    def _visit(self, body: Body, site: _Site) -> None:
-        for node in body:
-            self._sites[node] = inner = site
-            match node:
-                case Let():
-                    site = replace(site, variables=(*site.variables, node.symbol))
-                case Loop():
-                    variables = (*site.variables, *node.variables)
-                    inner = _Site((*site.loops, node), variables, site.attachment)
-                case While():
-                    inner = replace(site, variables=(*site.variables, node.variable))
-                case Attached():
-                    inner = replace(site, attachment=(node.stage, site))
-            if isinstance(node, Parent):
-                for child in node.bodies:
-                    self._visit(child, inner)
-
-    def _facts_inside(self, loops: tuple[Loop, ...]) -> Facts:
+    def _facts(self, loops: tuple[Loop, ...]) -> Facts:
+        """What holds inside these loops."""
         if not loops:
             return Facts()
-        facts = self._facts(loops[:-1])
-        for range in self._ranges(loops[-1]):
+        facts = self.facts(loops[:-1])
+        for range in self.ranges(loops[-1]):
             facts = facts.within(range.variable, range.starts, range.ends)
         return facts
 
-    def _stage_points(self, stage: Stage) -> tuple[dict[str, Affine], tuple[Affine, ...]]:
-        """The stage's axes and constraints, in terms of the loops' variables."""
+    def _points(self, stage: Stage) -> Points:
         axes, constraints = dict(stage.bound_axes), list(stage.domain + stage.terms)
-        if attachment := self._sites[stage].attachment:
-            for name, axis in zip(stage.spatial, self._footprint(*attachment)):
-                axes[name] += axis.origin
-                constraints += axis.bounds.constraints(Affine.of(name))
+        if attachments := self.sites[stage].attachments:
+            for index, span in self._placement(stage, attachments[-1]):
+                constraints += span.bounds.constraints(index)
+                if (axis := _sole_axis(index, stage)) and axes[axis] == stage.bound_axes[axis]:
+                    axes[axis] += span.origin - index.constant
         bound = [*(constraint.substitute(axes) for constraint in constraints), *stage.guards]
-        return axes, tuple(
-            c for c in weeded(map(normalized, bound), min) if c.value is None or c.constant < 0
-        )
+        kept = weeded(map(normalized, bound), min)
+        return Points(axes, tuple(c for c in kept if c.terms or c.constant < 0))
+
+    def _placement(self, stage: Stage, attached: Attached) -> list[tuple[Affine, Span]]:
+        """Expressions in the stage's axes, each with the span that it has to stay in."""
+        if attached.follows is None:
+            indices = stage.accesses[0].indices if stage.stores else ()
+            return [(index, span) for index, span in zip(indices, self.box(attached)) if index]
+        # A consumer runs a point in the iteration that makes the last element that it needs.
+        host = self.sites[attached]
+        producers = [s for s in host.loops[-1].stages if s.name == attached.follows]
+        sources = {self.program.root(name) for name in producers[-1].writes}
+        last = next(s for s in reversed(attached.stages) if s.name == attached.stage)
+        reads = (a for s in (last, *attached.stages) if s.name == last.name for a in s.accesses)
+        uses = [a for a in reads if not a.is_write and self.program.root(a.buffer) in sources]
+        found = []
+        for indices, span in zip(zip(*(use.indices for use in uses)), self.box(attached)):
+            moves = any(
+                not b.variables.isdisjoint(host.variables) for side in span.bounds for b in side
+            )
+            if (
+                moves
+                and (latest := _latest(indices, last))
+                and latest.variables <= set(stage.axes) | _symbols(latest)
+            ):
+                found.append((latest, span))
+        return found
 
     def _project(self, stage: Stage, depth: int) -> tuple[Affine, ...]:
         """The stage's constraints on its first `depth` variables."""
-        variables = self._sites[stage].variables
+        variables = self.sites[stage].variables
         if depth == len(variables):
-            return self._points(stage)[1]
+            return self.points(stage).constraints
         return eliminated(self._projected(stage, depth + 1), [variables[depth]])
 
-    def _loop_ranges(self, loop: Loop) -> tuple[Range, ...]:
-        site = self._sites[loop]
-        facts, depth = self._facts(site.loops), len(site.variables) + len(loop.ranges)
-        owners = [stage for stage in loop.stages if loop in self._sites[stage].own_loops]
+    def _ranges(self, loop: Loop) -> tuple[Range, ...]:
+        site = self.sites[loop]
+        facts, depth = self.facts(site.loops), len(site.variables) + len(loop.ranges)
+        owners = [stage for stage in loop.stages if loop in self.sites[stage].own_loops]
         ranges = []
         for variable in loop.variables:
             siblings = [other for other in loop.variables if other != variable]
@@ -128,109 +110,109 @@ class Regions:
             each = [bounds for bounds in each if bounds.starts and bounds.ends]
             bounds = hull(each, facts) if each else Bounds((Affine(0),), (Affine(0),))
             if not (bounds.starts and bounds.ends):
-                raise ScheduleError(
-                    f"could not find bounds for {owners[0].name}.{loop.label} that suit all of "
-                    + ", ".join(stage.name for stage in owners)
-                )
+                names = ", ".join(dict.fromkeys(stage.name for stage in owners))
+                raise ScheduleError(f"could not find bounds for {loop.name} that suit {names}")
             ranges.append(Range(variable, *bounds.tightened(facts)))
         return tuple(ranges)
 
-    def _local_buffers(self, name: str) -> set[str]:
-        """The buffers whose use by other stages decides what an attached stage covers."""
-        own = [stage for stage in self._stages if stage.name == name]
-        if write_back := [stage for stage in own if stage.role == "copy_out"]:
-            return set(write_back[0].reads)
-        found = set().union(*(stage.writes for stage in own))
-        for stage in self._stages:  # Write caches stand innermost first.
-            if stage.role == "copy_out" and stage.reads <= found:
-                found = found - stage.reads | stage.writes
-        return found
-
-    def _find_footprint(self, name: str, site: _Site) -> list[_Axis]:
-        buffers, facts = self._local_buffers(name), self._facts(site.loops)
-        buffer = self._program.buffers[min(buffers)]
-        uses: list[list[Bounds]] = []
-        for stage in site.loops[-1].stages:
-            if not buffers.isdisjoint(stage.reads | stage.writes) and not self._in(stage, name):
-                uses += self._touched(stage, buffers, buffer, len(site.variables))
-        if not uses:
-            raise ScheduleError(
-                f"nothing inside that loop uses {name}",
-                notes=[note(f"{name} has to be computed in a loop around its readers")],
-            )
+    def _box(self, attached: Attached) -> list[Span]:
+        """The box of the buffer that decides what is attached here, in one iteration."""
+        site, name = self.sites[attached], attached.stage
+        around = site.loops[-1].stages
+        if attached.follows:
+            users = [s for s in around if s.name == attached.follows][-1:]
+            buffers = users[0].writes if users else frozenset[str]()
+        else:
+            buffers = self.held_by(attached)
+            # A write cache has two attachments in its loop, and what either holds is left out.
+            own = {
+                s
+                for n in site.loops[-1].body
+                if isinstance(n, Attached) and n.stage == name
+                for s in n.stages
+            }
+            users = [
+                s for s in around if s not in own and not buffers.isdisjoint(s.reads | s.writes)
+            ]
+        if not users:
+            raise ScheduleError(f"{name} would have nothing to do in {site.loops[-1].name}")
+        facts, shape = self.facts(site.loops), self.program.buffers[min(buffers)].shape
+        uses = [
+            use
+            for stage in users
+            for use in self._touched(stage, buffers, len(site.variables), bool(attached.follows))
+        ]
         return [
-            _axis(hull(list(dict.fromkeys(each)), facts), size, facts, site.variables)
-            for each, size in zip(zip(*uses), buffer.shape)
+            span_of(hull(list(dict.fromkeys(each)), facts), size, facts, site.variables)
+            for each, size in zip(zip(*uses), shape)
         ]
 
-    def _in(self, stage: Stage, name: str) -> bool:
-        """Whether the stage is the attached stage of this name, or stands in its loops."""
-        attachment = self._sites[stage].attachment
-        while attachment and attachment[0] != name:
-            attachment = attachment[1].attachment
-        return attachment is not None
+    def held_by(self, attached: Attached) -> frozenset[str]:
+        """The buffers through which what is attached meets the rest of its loop."""
+        if held := [node.buffer for node in attached.body if isinstance(node, Alloc)]:
+            return frozenset(held)
+        own = [stage for stage in attached.stages if stage.name == attached.stage][-1]
+        return own.reads if own.role == "copy_out" else final_writes(own, attached.stages)
 
     def _touched(
-        self, stage: Stage, buffers: set[str], buffer: Buffer, depth: int
-    ) -> Iterable[list[Bounds]]:
+        self, stage: Stage, buffers: Collection[str], depth: int, only_writes: bool
+    ) -> Iterator[list[Bounds]]:
         """For each access, the bounds of each index with the first `depth` variables fixed."""
-        (axes, constraints), site = self._points(stage), self._sites[stage]
-        variables, host = site.variables, site.attachment[1].loops if site.attachment else ()
-        for range in (range for loop in host for range in self._ranges(loop)):
-            constraints += (*Bounds(range.starts, range.ends).constraints(Affine.of(range.variable)),)
-        facts = Facts.of(variables, constraints)
-        seen = {(a.indices, a.conditions): None for a in stage.accesses if a.buffer in buffers}
-        for indices, conditions in seen:
-            where = [*constraints, *(condition.substitute(axes) for condition in conditions)]
+        (axes, constraints), site = self.points(stage), self.sites[stage]
+        for range in (range for loop in site.loops[: site.hosts] for range in self.ranges(loop)):
+            constraints += (
+                *Bounds(range.starts, range.ends).constraints(Affine.of(range.variable)),
+            )
+        facts, inner = Facts.of(site.variables, constraints), site.variables[depth:]
+        accesses: dict[object, Access] = {
+            (access.indices, access.conditions): access
+            for access in stage.accesses
+            if access.buffer in buffers and (access.is_write or not only_writes)
+        }
+        for access in accesses.values():
+            where = [*constraints, *(condition.substitute(axes) for condition in access.conditions)]
             yield [
-                Bounds((Affine(0),), (size,))
-                if index is None
-                else range_of(facts.simplify(index.substitute(axes)), where, variables[depth:])
-                for index, size in zip(indices, buffer.shape)
+                range_of(facts.simplify(index.substitute(axes)), where, inner)
+                if index
+                else Bounds((), ())
+                for index in access.indices
             ]
 
-    def derived(self, body: Body | None = None) -> Body:
-        result: list[Node] = []
-        for node in self._body if body is None else body:
-            site = self._sites[node]
-            match node:
-                case Attached():
-                    result += self.derived(node.body)
-                case Alloc():
-                    result.append(self._allocation(node, site))
-                case Stage():
-                    axes, constraints = self._points(node)
-                    facts = self._facts(site.loops)
-                    guards = tuple(c for c in constraints if not facts.proves(c))
-                    result.append(replace(node, binding=tuple(axes.values()), guards=guards))
-                case Loop():
-                    inner = self.derived(node.body)
-                    result.append(replace(node, ranges=self._ranges(node), body=inner))
-                case Let():
-                    result.append(replace(node))
-                case _:
-                    inner = [self.derived(child) for child in node.bodies]
-                    result.append(replace(with_bodies(node, inner)))
-        return tuple(result)
 
-    def _allocation(self, alloc: Alloc, site: _Site) -> Alloc:
-        if site.attachment and not site.own_loops:
-            axes = self._footprint(*site.attachment)
-            origin, extents = tuple(a.origin for a in axes), tuple(a.extent for a in axes)
-        else:
-            extents = self._program.buffers[alloc.buffer].shape
-            origin = (Affine(0),) * len(extents)
-        return replace(alloc, origin=origin, extents=extents)
+def final_writes(stage: Stage, around: Sequence[Stage]) -> frozenset[str]:
+    """The buffers in which a stage's results end up, past the write caches among `around`."""
+    found = stage.writes
+    for other in around:  # Write caches are emptied from the innermost out.
+        if other.role == "copy_out" and other.reads <= found:
+            found = found - other.reads | other.writes
+    return found
 
 
-def _axis(bounds: Bounds, size: Affine, facts: Facts, variables: Sequence[str]) -> _Axis:
+def span_of(bounds: Bounds, size: Affine, facts: Facts, variables: Sequence[str]) -> Span:
     """Choose an origin from which a box of one size, for every iteration, holds the bounds."""
     bounds = Bounds(
         weeded([*map(facts.simplify, bounds.starts), Affine(0)], max),
         weeded([*map(facts.simplify, bounds.ends), size], min),
     )
     if span := bounds.span(facts):
-        return _Axis(bounds, span[0], Affine(span[1]))
+        return Span(bounds, span[0], Affine(span[1]))
     pairs = ((start, end - start) for start in bounds.starts for end in bounds.ends)
     steady = (pair for pair in pairs if pair[1].variables.isdisjoint(variables))
-    return _Axis(bounds, *next(steady, (Affine(0), size)))
+    return Span(bounds, *next(steady, (Affine(0), size)))
+
+
+def _sole_axis(index: Affine, stage: Stage) -> str | None:
+    """The stage's own axis, if the index is that plus a constant."""
+    own = stage.axes[stage.context :]
+    return next((axis for axis in own if index.terms == ((axis, 1),)), None)
+
+
+def _symbols(expression: Affine) -> set[str]:
+    return {name for name in expression.variables if name.startswith("%")}
+
+
+def _latest(indices: Sequence[Affine | None], stage: Stage) -> Affine | None:
+    """The greatest of these indices at one element of the stage, over all its terms."""
+    each = [range_of(i, stage.terms, stage.reduction) if i else Bounds((), ()) for i in indices]
+    ends = hull(each, Facts.of(stage.axes, stage.domain)).ends
+    return max(ends, key=lambda end: len(end.terms)) - 1 if ends else None

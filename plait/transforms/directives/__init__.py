@@ -7,19 +7,29 @@ sense; whether the result is legal is for the checker alone.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from itertools import permutations, product
 from typing import Any
 
-from plait.analysis.checker import check
+from plait.analysis.checker import Illegal, check
 from plait.dialects.sched import Directive
 from plait.nest.tree import Program
-from plait.support.diagnostics import nearest
+from plait.support.diagnostics import Diagnostic, nearest, note
 from plait.support.errors import ScheduleError
 from plait.transforms.derive import derive
-from plait.transforms.directives import loops, memory, placement, reductions
+from plait.transforms.directives import (
+    loops,
+    memory,
+    placement,
+    precision,
+    reductions,
+    siblings,
+    specialize,
+)
 
 NUMERICS = ("strict", "relaxed")
+_STEEPEST_SKEW = 3
 
 
 def _numerics(program: Program, mode: str) -> tuple[Program, None]:
@@ -38,15 +48,26 @@ _DIRECTIVES: dict[str, tuple[Callable[..., tuple[Program, Any]], str]] = {
     "tile": (loops.tile, "tile {0} by {1}"),
     "reorder": (loops.reorder, "reorder {all}"),
     "fuse": (loops.fuse, "fuse {all}"),
+    "skew": (loops.skew, "skew {1} by {2} times {0}"),
+    "merge": (siblings.merge, "merge {all}"),
+    "fission": (siblings.fission, "cut {0} after {1}"),
+    "peel": (loops.peel, "peel {0}"),
+    "specialize": (specialize.specialize, "specialize {0} for {1}"),
+    "prefetch": (loops.prefetch, "prefetch {0} at {1}"),
     "vectorize": (loops.vectorize, "vectorize {0}"),
     "unroll": (loops.unroll, "unroll {0}"),
     "parallel": (loops.parallel, "make {0} parallel"),
     "inline": (placement.inline, "inline {0}"),
     "compute_at": (placement.compute_at, "compute {0} at {1}"),
+    "reverse_compute_at": (siblings.reverse_compute_at, "compute {0} at the end of {1}"),
+    "store_at": (placement.store_at, "store {0} at {1}"),
+    "fold": (placement.fold, "fold axis {1} of {0} to {2}"),
+    "reuse_at": (memory.reuse_at, "reuse {0} at {1}"),
     "cache_read": (memory.cache_read, "cache the reads of {0} at {1}"),
     "cache_write": (memory.cache_write, "cache the writes of {0} at {1}"),
     "transform_layout": (memory.transform_layout, "change the layout of {0}"),
     "rfactor": (reductions.rfactor, "rfactor {0}"),
+    "accumulate_in": (precision.accumulate_in, "accumulate {0} in {1}"),
 }
 
 
@@ -86,9 +107,28 @@ class Scheduling:
                 error.diagnostic,
                 message=f"cannot {action}: {error.diagnostic.message}",
                 location=directive.location,
+                notes=(*error.diagnostic.notes, *self._advice(directive, error)),
             )
             raise
         return result
+
+    def _advice(self, directive: Directive, error: ScheduleError) -> list[Diagnostic]:
+        """Looks for a skew after which a refused order of loops is accepted."""
+        if (
+            self._batched
+            or directive.name not in ("reorder", "tile")
+            or not isinstance(error, Illegal)
+        ):
+            return []
+        names = directive.arguments[0] if directive.name == "tile" else directive.arguments
+        for factor, pair in product(range(1, _STEEPEST_SKEW + 1), permutations(names[-3:], 2)):
+            trial = self.copy()
+            with suppress(ScheduleError):
+                with trial.batch():
+                    trial.apply(Directive("skew", (*pair, factor)))
+                    trial.apply(directive)
+                return [note('skew("{}", "{}", {}) makes this order legal'.format(*pair, factor))]
+        return []
 
     def apply_all(self, directives: Sequence[Directive]) -> None:
         """Apply a written schedule. Only its outcome has to be legal, so it is checked once, and

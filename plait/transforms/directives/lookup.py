@@ -45,7 +45,7 @@ class Placed:
         return self.attachment or next(iter(self.own_loops), self.stage)
 
     def name_of(self, loop: Loop) -> str:
-        return f"{self.stage.name}.{loop.label}"
+        return f"{self.stage.name}.{loop.label_for(self.stage.name)}"
 
 
 @dataclass(frozen=True)
@@ -112,9 +112,9 @@ def fresh_name(program: Program, name: str) -> str:
 
 
 def fresh_label(place: NamedLoop, label: str) -> str:
-    """A label that no loop around or inside this one has."""
-    nodes = [*place.path, *(node for node, _ in walk([place.loop]))]
-    taken = {node.label for node in nodes if isinstance(node, Loop)}
+    """A label that no other loop of the stages in this one has."""
+    owners = [placed for placed in placed_stages([place.owner.root]) if place.loop in placed.loops]
+    taken = {loop.label_for(placed.stage.name) for placed in owners for loop in placed.loops}
     return next(name for name in _numbered(label) if name not in taken)
 
 

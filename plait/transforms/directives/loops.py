@@ -24,7 +24,13 @@ from plait.nest.tree import (
 from plait.support.diagnostics import note
 from plait.support.errors import ScheduleError
 from plait.transforms.derive import derive_node
-from plait.transforms.directives.lookup import NamedLoop, find_loop, fresh_label, replaced
+from plait.transforms.directives.lookup import (
+    NamedLoop,
+    find_buffer,
+    find_loop,
+    fresh_label,
+    replaced,
+)
 
 _MARKED = {"parallel": "parallel", "vector": "vectorized", "unroll": "unrolled"}
 
@@ -49,7 +55,9 @@ def rebound(body: Body, values: Mapping[str, Affine], guards: Sequence[Affine] =
 def derived_bounds(program: Program, place: NamedLoop) -> tuple[list[Bounds], Facts]:
     """The bounds of each of a loop's variables as things stand, and the facts around the loop."""
     for node, path in walk(derive_node(place.owner.root, program)):
-        if isinstance(node, Loop) and node.variables == place.loop.variables:
+        if not (isinstance(node, Loop) and node.variables == place.loop.variables):
+            continue
+        if any(stage.name == place.owner.stage.name for stage in node.stages):
             facts = Facts()
             for range in (r for loop in path if isinstance(loop, Loop) for r in loop.ranges):
                 facts = facts.within(range.variable, range.starts, range.ends)
@@ -91,8 +99,15 @@ def split(program: Program, name: str, size: int) -> tuple[Program, tuple[str, s
     # Threads belong outside and lanes inside; unrolling applies to both parts.
     outer_kind = "serial" if loop.kind == "vector" else loop.kind
     inner_kind = "serial" if loop.kind == "parallel" else loop.kind
-    within = Loop(fresh_label(place, f"{loop.label}.inner"), (Range(inner),), body, inner_kind)
-    around = Loop(fresh_label(place, f"{loop.label}.outer"), (Range(outer),), (within,), outer_kind)
+    front, back = (-(-trips // size) for trips in loop.peeled)
+
+    def part(suffix: str, variable: str, body: Body, kind: LoopKind) -> Loop:
+        aliases = tuple((stage, f"{label}.{suffix}") for stage, label in loop.aliases)
+        label = fresh_label(place, f"{loop.label}.{suffix}")
+        return Loop(label, (Range(variable),), body, kind, aliases=aliases)
+
+    within = replace(part("inner", inner, body, inner_kind), prefetches=loop.prefetches)
+    around = replace(part("outer", outer, (within,), outer_kind), peeled=(front, back))
     names = place.owner.name_of(around), place.owner.name_of(within)
     return _swapped(program, place, around), names
 
@@ -128,7 +143,8 @@ def _chain(program: Program, names: Sequence[str]) -> tuple[list[NamedLoop], lis
             others = [s.name for s in outer.stages if s not in inner.stages and not s.internal]
             raise ScheduleError(
                 f"{deepest.owner.name_of(outer)} holds more than the next loop"
-                + (f": it also runs {', '.join(others)}" if others else "")
+                + (f": it also runs {', '.join(others)}" if others else ""),
+                notes=[note("fission gives the statements loops of their own")] if others else [],
             )
     return places, loops
 
@@ -160,14 +176,58 @@ def fuse(program: Program, *names: str) -> tuple[Program, str]:
     for place in places[:-1]:
         if attached := [node.stage for node in place.loop.body if isinstance(node, Attached)]:
             raise ScheduleError(f"{attached[0]} is placed in {place.name}, which would be gone")
-    for place in places:
-        if place.loop.kind != chain[0].kind:
-            marked = place if place.loop.kind != "serial" else places[0]
-            raise ScheduleError(f"{marked.name} is {_MARKED[marked.loop.kind]}, unlike the others")
+    require_alike(places)
+    if any(chain[0].peeled) or chain[0].prefetches:
+        raise ScheduleError("they are peeled or prefetch, which a fused loop cannot")
     label = fresh_label(places[0], ".".join([*(loop.label for loop in chain), "fused"]))
     ranges = tuple(range for loop in chain for range in loop.ranges)
     fused = Loop(label, ranges, chain[-1].body, chain[0].kind)
     return _swapped(program, places[0], fused), places[-1].owner.name_of(fused)
+
+
+def require_alike(places: Sequence[NamedLoop]) -> None:
+    """Loops that become one must run in the same way, or a directive would be lost."""
+    first = places[0]
+    for place in places:
+        if place.loop.kind != first.loop.kind:
+            marked = place if place.loop.kind != "serial" else first
+            raise ScheduleError(
+                f"{marked.name} is {_MARKED[marked.loop.kind]}, and they must be alike"
+            )
+        if (place.loop.peeled, place.loop.prefetches) != (first.loop.peeled, first.loop.prefetches):
+            raise ScheduleError(f"{first.name} and {place.name} peel or prefetch differently")
+
+
+def skew(program: Program, outer_name: str, inner_name: str, factor: int) -> tuple[Program, None]:
+    outer, inner = find_loop(program, outer_name), find_loop(program, inner_name)
+    if outer.loop not in inner.path or outer.loop not in inner.owner.loops:
+        raise ScheduleError(f"{outer_name} must be outside {inner_name}, in the same stage")
+    if len(outer.loop.ranges) > 1 or len(inner.loop.ranges) > 1:
+        raise ScheduleError("a fused loop cannot be skewed")
+    if factor == 0:
+        raise ScheduleError("the factor must not be zero")
+    [around], [variable] = outer.loop.variables, inner.loop.variables
+    body = rebound(inner.loop.body, {variable: Affine.of(variable) - Affine.of(around) * factor})
+    return _swapped(program, inner, replace(inner.loop, body=body)), None
+
+
+def peel(program: Program, name: str, front: int, back: int) -> tuple[Program, None]:
+    if min(front, back) < 0 or not (front or back):
+        raise ScheduleError("front or back must be positive, and neither negative")
+    place = find_loop(program, name)
+    loop = _flattened(program, place)
+    peeled = loop.peeled[0] + front, loop.peeled[1] + back
+    return _swapped(program, place, replace(loop, peeled=peeled)), None
+
+
+def prefetch(program: Program, buffer: str, name: str, distance: int) -> tuple[Program, None]:
+    if distance < 1:
+        raise ScheduleError(f"the distance must be positive, and is {distance}")
+    find_buffer(program, buffer)
+    place = find_loop(program, name)
+    loop = _flattened(program, place)
+    prefetches = (*loop.prefetches, (buffer, distance))
+    return _swapped(program, place, replace(loop, prefetches=prefetches)), None
 
 
 def _marked(program: Program, name: str, kind: LoopKind) -> tuple[Program, None]:

@@ -10,6 +10,7 @@ from xdsl.ir.affine import AffineMap
 
 from plait.analysis.checker.statements import equal, precedes
 from plait.analysis.isl import find
+from plait.analysis.reuse import reads_again
 from plait.nest.affine import Affine, between, negation
 from plait.nest.affine_maps import from_map
 from plait.nest.expr import index, load
@@ -26,10 +27,13 @@ from plait.nest.tree import (
     Store,
     edited,
     perfect_nest,
+    walk,
 )
 from plait.support.diagnostics import note
 from plait.support.errors import ScheduleError
+from plait.transforms.derive import derive_node
 from plait.transforms.directives.lookup import (
+    NamedLoop,
     find_buffer,
     find_loop,
     find_stage,
@@ -99,19 +103,37 @@ def cache_read(
     """`where` is a loop, or else a stage, before whose whole nest the cache is filled."""
     buffer = find_buffer(program, name)
     cache = _cache_of(buffer, fresh_name(program, f"{name}_{space}"), space)
-    place = None if where in program.nests else find_loop(program, where)
-    root = place.owner.root if place else program.nests[where]
-    scope = place.loop if place else root
-    users = [stage for stage in scope.stages if name in stage.reads]
+    if where not in program.nests:
+        return _cached_in(program, buffer, cache, find_loop(program, where), False), cache.name
+    root = program.nests[where]
+    new = (*_filling(buffer, cache, root, where), *_redirected((root,), {name: cache}, False))
+    return with_buffers(replaced(program, root, {root: new}), [cache]), cache.name
+
+
+def reuse_at(program: Program, name: str, loop_name: str) -> tuple[Program, str]:
+    buffer, place = find_buffer(program, name), find_loop(program, loop_name)
+    stem = program.root(name)
+    cache = _cache_of(buffer, fresh_name(program, f"{stem}_reuse"), "local")
+    program = _cached_in(program, buffer, cache, place, reuses=True)
+    if not reads_again(derive_node(program.nests[cache.name], program), cache.name):
+        raise ScheduleError(f"no two of its trips read the same element of {name}")
+    return program, cache.name
+
+
+def _filling(buffer: Buffer, cache: Buffer, scope: Node, where: str) -> Body:
+    users = [stage for stage in scope.stages if buffer.name in stage.reads]
     if not users:
-        raise ScheduleError(f"nothing in {where} reads {name}")
-    body = (Alloc(cache.name), _copy(cache.name, [(buffer, cache)], users[0], inward=True))
-    if place:
-        loop = replace(place.loop, body=_redirected(place.loop.body, {name: cache}, False))
-        new = (attach(loop, Attached(cache.name, body), [cache.name]),)
-    else:
-        new = (*body, *_redirected((root,), {name: cache}, False))
-    return with_buffers(replaced(program, root, {scope: new}), [cache]), cache.name
+        raise ScheduleError(f"nothing in {where} reads {buffer.name}")
+    return Alloc(cache.name), _copy(cache.name, [(buffer, cache)], users[0], inward=True)
+
+
+def _cached_in(
+    program: Program, buffer: Buffer, cache: Buffer, place: NamedLoop, reuses: bool
+) -> Program:
+    attached = Attached(cache.name, _filling(buffer, cache, place.loop, place.name), reuses)
+    loop = replace(place.loop, body=_redirected(place.loop.body, {buffer.name: cache}, False))
+    new = attach(loop, attached, [cache.name])
+    return with_buffers(replaced(program, place.owner.root, {place.loop: [new]}), [cache])
 
 
 def cache_write(
@@ -144,6 +166,9 @@ def transform_layout(program: Program, name: str, index_map: AffineMap) -> tuple
         raise ScheduleError(f"the layout of the {buffer.role} {name} is fixed", notes=[advice])
     if buffer.layout is not None:
         raise ScheduleError(f"{name} has a layout already")
+    folds = (n.folds for n, _ in walk(program.body) if isinstance(n, Alloc) and n.buffer == name)
+    if any((buffer.shape[axis].value or 0) < size for own in folds for axis, size in own):
+        raise ScheduleError(f"{name} is folded to more than its size")
     names = coordinates(len(buffer.shape))
     if (index_map.num_dims, index_map.num_symbols) != (len(names), 0):
         raise ScheduleError(f"the map needs the {len(names)} indices of {name}, and no symbols")

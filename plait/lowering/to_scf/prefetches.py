@@ -1,0 +1,84 @@
+"""Prefetches, in one trip of a loop, the cache lines of a buffer that a later trip will touch."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from xdsl.dialects import builtin
+
+from plait.dialects.scalars import numpy_type
+from plait.lowering.to_scf.code import Code
+from plait.lowering.to_scf.memory import Place
+from plait.lowering.to_scf.scope import Scope
+from plait.lowering.to_scf.statements import Evaluator
+from plait.nest.affine import Affine
+from plait.nest.expr import index
+from plait.nest.projection import Bounds, hull, range_of
+from plait.nest.tree import Loop, Stage, walk
+
+_LINE_BYTES = 64
+
+Serial = Callable[[str, Bounds, Scope, Callable[[Scope], None]], None]
+
+
+def emit_prefetches(code: Code, scope: Scope, loop: Loop, serial: Serial) -> None:
+    """`serial` emits a plain loop."""
+    for name, distance in loop.prefetches:
+        ahead = {loop.variables[-1]: Affine.of(loop.variables[-1]) + distance}
+        box = []
+        for bounds, size in zip(_touched(loop, name, scope), scope.storage[name].buffer.shape):
+            starts, ends = ([scope.resolve(b.substitute(ahead)) for b in side] for side in bounds)
+            whole = Bounds((*starts, Affine(0)), (*ends, scope.resolve(size)))
+            box.append(whole.tightened(scope.facts))
+        _sweep(code, name, box, [], serial, scope)
+
+
+def _touched(loop: Loop, name: str, scope: Scope) -> list[Bounds]:
+    """The box of a buffer's elements that one trip touches."""
+    outside = {v for key in scope.values if isinstance(key, Affine) for v in key.variables}
+    outside |= scope.known.keys()
+    uses = []
+    for stage, path in walk(loop.body):
+        if not isinstance(stage, Stage):
+            continue
+        ranges = [range for inner in path if isinstance(inner, Loop) for range in inner.ranges]
+        where = [
+            c for r in ranges for c in Bounds(r.starts, r.ends).constraints(Affine.of(r.variable))
+        ]
+        inner = [range.variable for range in ranges]
+        for access in (access for access in stage.accesses if access.buffer == name):
+            each = (
+                range_of(i.substitute(stage.bound_axes), where, inner) if i else Bounds((), ())
+                for i in access.indices
+            )
+            uses.append(
+                [
+                    Bounds(*(tuple(b for b in side if b.variables <= outside) for side in bounds))
+                    for bounds in each
+                ]
+            )
+    return [hull(each, scope.facts) for each in zip(*uses)]
+
+
+def _sweep(
+    code: Code, name: str, box: Sequence[Bounds], at: list[Affine], serial: Serial, scope: Scope
+) -> None:
+    storage = scope.storage[name]
+    if len(at) == len(box):
+        offset = Evaluator(code, scope)(Place(storage, [index(i) for i in at], scope).offset())
+        hints = {
+            "isWrite": builtin.BoolAttr.from_bool(False),
+            "localityHint": builtin.IntegerAttr(3, 32),
+            "isDataCache": builtin.BoolAttr.from_bool(True),
+        }
+        code.op("memref.prefetch", [code.local(storage.memory), offset], properties=hints)
+        return
+    counter, bounds = f"@ahead{len(at)}", box[len(at)]
+    step = (
+        _LINE_BYTES // numpy_type(storage.buffer.element).itemsize if len(at) + 1 == len(box) else 1
+    )
+    lines = Bounds(
+        tuple(s // step for s in bounds.starts), tuple(e.ceildiv(step) for e in bounds.ends)
+    )
+    deeper = [*at, Affine.of(counter) * step]
+    serial(counter, lines, scope, lambda inside: _sweep(code, name, box, deeper, serial, inside))
