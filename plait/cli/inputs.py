@@ -12,10 +12,11 @@ from functools import partial
 import numpy as np
 
 from plait.cli.array_files import is_archive, load, load_members
-from plait.dialects.scalars import bit_width, is_float
+from plait.dialects.scalars import is_float
 from plait.support.arguments import Parameter, accept
 from plait.support.diagnostics import Diagnostic, note
 from plait.support.errors import CallError
+from plait.support.fixed_point import integer_format
 
 INTEGER_RANGES = ((1, 7), (0, 1), (1, 100))
 """For generated integers, in the order to try them. The first suits trip counts, divisors and most
@@ -99,7 +100,10 @@ def _unpacked(parameter: Parameter, array: np.ndarray) -> np.ndarray | float:
 def generated(
     parameters: Sequence[Parameter], seed: int, size: int
 ) -> Iterator[tuple[list[np.ndarray], str]]:
-    """Sets of arguments to try in turn, each with its description. Floats are standard normal."""
+    """Sets of arguments to try in turn, each with its description.
+
+    Floats are standard normal, and fixed-point numbers uniform over their whole range.
+    """
     shapes = [tuple(size if n is None else n for n in p.shape) for p in parameters]
     dynamic = any(None in parameter.shape for parameter in parameters)
     # NumPy limits the other sizes of an empty array too.
@@ -110,7 +114,9 @@ def generated(
         advice = note(f"{'lower --size, or ' * dynamic}give inputs as .npy or .npz files")
         message = f"generated inputs would be too large: the limit here is {limit >> 20} MiB"
         raise CallError(message, notes=[_signature(parameters), advice])
-    integers = any(parameter.dtype.kind == "i" for parameter in parameters)
+    integers = any(
+        p.dtype.kind in "iu" and not integer_format(p.element).fraction for p in parameters
+    )
     for least, most in INTEGER_RANGES if integers else INTEGER_RANGES[:1]:
         random = np.random.default_rng(seed)
         arrays = [_random(random, p, shape, least, most) for p, shape in zip(parameters, shapes)]
@@ -125,7 +131,10 @@ def _random(
         drawn = random.standard_normal(shape, "f8" if parameter.element == "f64" else "f4")
     elif parameter.element == "i1":
         drawn = random.integers(0, 1, shape, np.int8, endpoint=True)
+    elif (held := integer_format(parameter.element)).fraction:
+        drawn = random.integers(held.least, held.most, shape, held.storage, endpoint=True)
     else:
-        most = min(most, (1 << bit_width(parameter.element) - 1) - 1)
-        drawn = random.integers(least, most, shape, np.int8, endpoint=True)
+        drawn = random.integers(
+            min(least, held.most), min(most, held.most), shape, np.int8, endpoint=True
+        )
     return np.asarray(drawn, parameter.dtype)

@@ -3,6 +3,7 @@
 from plait.dialects import (
     affine,
     arith,
+    fixed,
     func,
     linalg,
     linalg_pack,
@@ -19,6 +20,7 @@ from plait.dialects import (
 __all__ = [
     "affine",
     "arith",
+    "fixed",
     "func",
     "linalg",
     "linalg_pack",

@@ -10,7 +10,7 @@ from xdsl.ir import Attribute, Operation
 
 from plait.dialects.attributes import ElementsAttr
 from plait.dialects.base import Verifier, invalid
-from plait.dialects.scalars import bit_width
+from plait.dialects.scalars import bit_width, is_fixed, is_float, is_signless
 from plait.dialects.shapes import element_name, element_of, is_ranked, shape_of
 from plait.dialects.signature import (
     PURE,
@@ -21,12 +21,14 @@ from plait.dialects.signature import (
     keyword,
     same_types,
 )
+from plait.dialects.structure import integer
 
 INTEGER_PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
 FLOAT_PREDICATES = (
     *("false", "oeq", "ogt", "oge", "olt", "ole", "one", "ord"),
     *("ueq", "ugt", "uge", "ult", "ule", "une", "uno", "true"),
 )
+PREDICATES = {"arith.cmpi": INTEGER_PREDICATES, "arith.cmpf": FLOAT_PREDICATES}
 ATOMIC_KINDS = (
     *("addf", "addi", "andi", "assign", "maximumf", "maxnumf", "maxs", "maxu"),
     *("minimumf", "minnumf", "mins", "minu", "mulf", "muli", "ori", "xori"),
@@ -43,9 +45,15 @@ _FLAGS: dict[str, str | Kind] = {
 }
 
 
+def predicate_of(op: Operation) -> str | None:
+    """A comparison's keyword, such as "slt". Other ops have none."""
+    return PREDICATES[op.name][integer(op, "predicate")] if op.name in PREDICATES else None
+
+
 def check_combiner(op: Operation, code: int, element: str) -> None:
     kind = ATOMIC_KINDS[code]
-    if not element or (kind != "assign" and kind.endswith("f") != ("f" in element)):
+    suits = is_float if kind.endswith("f") else is_signless
+    if not element or (kind != "assign" and not suits(element)):
         raise invalid(op, f"cannot combine {element or 'such'} values with '{kind}'")
 
 
@@ -95,6 +103,8 @@ def _check_constant(op: Operation) -> None:
     value = op.properties["value"]
     if isinstance(value, ElementsAttr):
         written = value.data.type
+    elif is_fixed(element_name(op.results[0])):
+        raise invalid(op, f"cannot make {op.results[0].type}: use 'fixed.constant'")
     elif isinstance(value, builtin.IntegerAttr | builtin.FloatAttr):
         written = value.type
     else:

@@ -7,11 +7,12 @@ from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 from xdsl.dialects.builtin import ShapedType
-from xdsl.ir import Data
+from xdsl.ir import Data, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
 from xdsl.printer import Printer
 
 from plait.support.diagnostics import Location
+from plait.support.fixed_point import Format
 
 T = TypeVar("T")
 
@@ -38,6 +39,20 @@ class KeywordAttr(_ReadByLark[tuple[str, str]]):
     `("arith.fastmath", "nnan,ninf")`."""
 
     name = "plait.keyword"
+
+
+@irdl_attr_definition
+class FixedType(_ReadByLark[Format], TypeAttribute):
+    """`!fixed.signed<48, 14>`. With no fraction, the type is the builtin `si48` instead."""
+
+    name = "fixed.type"
+
+    @property
+    def bitwidth(self) -> int:
+        return self.data.width
+
+    def __str__(self) -> str:
+        return str(self.data)
 
 
 @dataclass(frozen=True, eq=False)

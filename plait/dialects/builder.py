@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from fractions import Fraction
 from typing import Any, cast
 
 from xdsl.dialects import builtin
@@ -11,8 +12,9 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint
 
 from plait.dialects.base import create
-from plait.dialects.shapes import INDEX
+from plait.dialects.shapes import INDEX, element_name
 from plait.support.diagnostics import Location
+from plait.support.fixed_point import Mode, fixed_format
 
 
 class Builder:
@@ -60,7 +62,10 @@ class Builder:
         result = operands[-1].type if type is None else type
         return self.op(name, operands, [result], properties).results[0]
 
-    def constant(self, number: float, type: Attribute = INDEX) -> SSAValue:
+    def constant(self, number: float | Fraction, type: Attribute = INDEX) -> SSAValue:
+        if held := fixed_format(element_name(type)):
+            raw = builtin.IntegerAttr(held.quantize(number, Mode()), builtin.i128)
+            return self.value("fixed.constant", type=type, raw=raw)
         if isinstance(type, builtin.IntegerType | builtin.IndexType):
             attribute = builtin.IntegerAttr(int(number), cast(Any, type))
         else:

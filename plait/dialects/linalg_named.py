@@ -14,7 +14,7 @@ from xdsl.rewriter import InsertPoint
 
 from plait.dialects.attributes import KeywordAttr
 from plait.dialects.builder import Builder
-from plait.dialects.scalars import bit_width, is_float
+from plait.dialects.scalars import bit_width, is_fixed, is_float
 from plait.dialects.shapes import INDEX, element_name, element_of
 
 
@@ -163,6 +163,12 @@ def named_maps(
     )
 
 
+_ON_FIXED = {
+    **{function: f"fixed.{function}" for function in ("add", "sub", "mul", "div")},
+    **{f"{function}_signed": f"fixed.{function}" for function in ("max", "min")},
+}
+
+
 class _Body(Builder):
     """Builds a body's scalar arithmetic, choosing each op by its operands' types."""
 
@@ -178,6 +184,8 @@ class _Body(Builder):
         widens = bit_width(target) > bit_width(source)
         if source == target:
             return value
+        if is_fixed(source) or is_fixed(target):
+            return self.value("fixed.cast", value, type=to)
         if is_float(source) and is_float(target) and bit_width(source) != bit_width(target):
             name = "extf" if widens else "truncf"
         elif not is_float(source) and not is_float(target):
@@ -194,6 +202,8 @@ class _Body(Builder):
         last, name = types[-1], None
         if function == "select":
             name = "arith.select" if types == ["i1", last, last] else None
+        elif is_fixed(last):
+            name = _ON_FIXED.get(function) if types == [last, last] else None
         elif function in BINARY and types == [last, last]:
             name = BINARY[function][0 if is_float(last) else 2 if last == "i1" else 1]
         elif function in UNARY and len(types) == 1 and is_float(last):

@@ -1,4 +1,4 @@
-"""Scalar types by name (`"f32"`, `"i1"`, `"index"`), as MLIR types and as NumPy types."""
+"""Scalar types by name (`"f32"`, `"i1"`, `"index"`, `"fixed16_8"`), as MLIR and NumPy types."""
 
 from __future__ import annotations
 
@@ -7,7 +7,11 @@ from functools import cache
 import ml_dtypes
 import numpy as np
 from xdsl.dialects import builtin
+from xdsl.dialects.builtin import Signedness
 from xdsl.ir import Attribute
+
+from plait.dialects.attributes import FixedType
+from plait.support.fixed_point import fixed_format, integer_format
 
 _FLOATS: dict[str, tuple[Attribute, type]] = {
     "f16": (builtin.f16, np.float16),
@@ -16,14 +20,25 @@ _FLOATS: dict[str, tuple[Attribute, type]] = {
     "f64": (builtin.f64, np.float64),
 }
 _FLOAT_NAMES = {type(attribute): name for name, (attribute, _) in _FLOATS.items()}
+_PREFIXES = {Signedness.SIGNLESS: "i", Signedness.SIGNED: "si", Signedness.UNSIGNED: "ui"}
 
 
 def is_float(name: str) -> bool:
     return name in _FLOATS
 
 
+def is_fixed(name: str) -> bool:
+    """Whether it is a type of the fixed dialect, which has the integers with a signedness too."""
+    return fixed_format(name) is not None
+
+
+def is_signless(name: str) -> bool:
+    """Whether it is an integer that arith computes with, or index."""
+    return name.startswith("i")
+
+
 def bit_width(name: str) -> int:
-    return 64 if name == "index" else int(name.lstrip("bfisu"))
+    return int(name.lstrip("bf")) if is_float(name) else integer_format(name).width
 
 
 def scalar_name(attribute: Attribute) -> str | None:
@@ -31,8 +46,10 @@ def scalar_name(attribute: Attribute) -> str | None:
     if isinstance(attribute, builtin.IndexType):
         return "index"
     if isinstance(attribute, builtin.IntegerType):
-        signless = attribute.signedness.data == builtin.Signedness.SIGNLESS
-        return f"i{attribute.bitwidth}" if signless and 1 <= attribute.bitwidth <= 64 else None
+        prefix = _PREFIXES[attribute.signedness.data]
+        return f"{prefix}{attribute.bitwidth}" if 1 <= attribute.bitwidth <= 64 else None
+    if isinstance(attribute, FixedType):
+        return attribute.data.name
     return _FLOAT_NAMES.get(type(attribute))
 
 
@@ -40,14 +57,17 @@ def scalar_name(attribute: Attribute) -> str | None:
 def scalar_type(name: str) -> Attribute:
     if name == "index":
         return builtin.IndexType()
+    if held := fixed_format(name):
+        signedness = Signedness.SIGNED if held.signed else Signedness.UNSIGNED
+        return FixedType(held) if held.fraction else builtin.IntegerType(held.width, signedness)
     return _FLOATS[name][0] if is_float(name) else builtin.IntegerType(bit_width(name))
 
 
 @cache
 def numpy_type(name: str) -> np.dtype:
-    """How an element is stored. An odd-width integer is sign-extended to the next NumPy width."""
+    """How an element is stored. An odd-width integer is extended to the next NumPy width."""
     if is_float(name):
         return np.dtype(_FLOATS[name][1])
     if name == "i1":
         return np.dtype(np.bool_)
-    return np.dtype(f"int{next(n for n in (8, 16, 32, 64) if n >= bit_width(name))}")
+    return integer_format(name).storage

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from xdsl.ir import Operation, SSAValue
 
 from plait.dialects.base import ints, invalid, require, segments
-from plait.dialects.scalars import is_float
+from plait.dialects.scalars import is_signless
 from plait.dialects.shapes import (
     DYNAMIC,
     compatible,
@@ -155,7 +155,7 @@ def check_expand(op: Operation) -> None:
 def check_reshape(op: Operation) -> None:
     (source, shape), (result,) = op.operands, op.results
     expect_elements(op, source, result)
-    if rank_of(shape) != 1 or is_float(element_name(shape)):
+    if rank_of(shape) != 1 or not is_signless(element_name(shape)):
         raise invalid(op, f"needs a list of integers as its shape, not {shape.type}")
     if is_ranked(result) and shape_of(shape) != (rank_of(result),):
         raise invalid(op, f"needs a shape of length {rank_of(result)}, not {shape.type}")

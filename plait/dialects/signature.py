@@ -17,11 +17,13 @@ from xdsl.traits import IsTerminator, OpTrait, Pure
 
 from plait.dialects.attributes import ElementsAttr, KeywordAttr
 from plait.dialects.base import Verifier, define, ints, invalid
-from plait.dialects.scalars import is_float, scalar_name
+from plait.dialects.scalars import is_fixed, is_float, is_signless, scalar_name
 from plait.dialects.shapes import Typed, element_name, is_memref, is_tensor, type_of
 from plait.dialects.structure import terminator
 
 PURE, TERMINATOR = (Pure(),), (IsTerminator(),)
+
+_FIXED_HINT = ", which is a type of the fixed dialect"
 
 Kind = tuple[str, Callable[[Any], object]]
 """How a message names the kind, and its test."""
@@ -69,11 +71,15 @@ _TYPES: dict[str, Kind] = {
     "scalar": ("a scalar", scalar_name),
     "index": ("an index", _instance(builtin.IndexType)),
     "bool": ("an i1", lambda t: scalar_name(t) == "i1"),
-    "integer": ("an integer or index", _instance(builtin.IntegerType, builtin.IndexType)),
+    "integer": ("an integer or index", lambda t: is_signless(scalar_name(t) or "")),
+    "exact": (
+        "a fixed-point number or an integer",
+        lambda t: (name := scalar_name(t)) and name != "index" and not is_float(name),
+    ),
     "floats": ("a float, or a vector or ranked tensor of them", _elements(is_float)),
     "integers": (
         "an integer or index, or a vector or ranked tensor of them",
-        _elements(lambda name: not is_float(name)),
+        _elements(is_signless),
     ),
     "numbers": ("a scalar, a vector or a ranked tensor", _elements(bool)),
     "vector": ("a vector", _instance(builtin.VectorType)),
@@ -193,7 +199,8 @@ class _Groups:
         kinds = (kind for kind, size in zip(self.kinds, sizes) for _ in range(size))
         for position, (value, (description, test)) in enumerate(zip(values, kinds)):
             if not test(value.type):
-                raise invalid(op, f"needs {description} as {noun} {position}, not {value.type}")
+                found = f"{value.type}{_FIXED_HINT * is_fixed(scalar_name(value.type) or '')}"
+                raise invalid(op, f"needs {description} as {noun} {position}, not {found}")
 
 
 def _check_regions(op: Operation, terminators: list[str]) -> None:

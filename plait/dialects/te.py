@@ -15,6 +15,7 @@ from xdsl.ir import Operation
 
 from plait.dialects.arith import ELEMENTWISE_OPS
 from plait.dialects.base import TableOp, invalid, require
+from plait.dialects.fixed import FIXED_OPS
 from plait.dialects.shape_checks import check_same_contents, expect_sizes
 from plait.dialects.shapes import INDEX, element_of, is_ranked, shape_of
 from plait.dialects.signature import (
@@ -29,6 +30,7 @@ from plait.dialects.structure import body_of, data, inner_ops, terminator
 _SCALAR_OPS = {
     *("arith.constant", "affine.apply", "affine.min", "affine.max", "cf.assert"),
     *("tensor.extract", "tensor.dim", "memref.load", "memref.dim", "scf.if", "scf.yield"),
+    *FIXED_OPS,
 }
 
 

@@ -8,7 +8,7 @@ from xdsl.ir import Operation, SSAValue
 
 from plait.dialects import shape_checks as checks
 from plait.dialects.base import ints, invalid, require, segments
-from plait.dialects.scalars import bit_width, is_float
+from plait.dialects.scalars import bit_width, is_signless
 from plait.dialects.shape_checks import SLICE, expect_elements, expect_shape, expect_sizes
 from plait.dialects.shapes import (
     DYNAMIC,
@@ -100,7 +100,7 @@ def _check_indirect(op: Operation, key: str, operands: Sequence[SSAValue]) -> No
     checks.expect_dimensions(op, key, rank_of(whole), increasing=True)
     chosen, listed = ints(op, key), shape_of(coordinates)
     require(chosen, op, f"needs at least one dimension in '{key}'")
-    if is_float(element_name(coordinates)) or listed[-1:] != (len(chosen),):
+    if not is_signless(element_name(coordinates)) or listed[-1:] != (len(chosen),):
         wanted = f"integer coordinates with a last size of {len(chosen)}"
         raise invalid(op, f"needs {wanted}, not {coordinates.type}")
     sizes = list(enumerate(shape_of(whole)))

@@ -3,7 +3,7 @@
 Importing a dialect's module enters its ops in `machine.RULES`.
 """
 
-from plait.interpreter import affine, arith, linalg, memref, scf, te, tensor  # noqa: F401
+from plait.interpreter import affine, arith, fixed, linalg, memref, scf, te, tensor  # noqa: F401
 from plait.interpreter.program import Interpreted, interpret
 
 __all__ = ["Interpreted", "interpret"]

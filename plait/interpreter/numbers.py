@@ -30,7 +30,9 @@ class Integer:
         return np.uint64(x) & self.ones
 
     def wrap(self, x: Any) -> Any:
-        if self.width % 8 or self.width & self.width - 1:
+        if issubclass(self.storage, np.unsignedinteger):
+            x = self.unsigned(x)
+        elif self.width % 8 or self.width & self.width - 1:
             x = np.int64(x) << self.spare >> self.spare
         return self.storage(x)
 

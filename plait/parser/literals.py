@@ -5,6 +5,7 @@ from __future__ import annotations
 import binascii
 import math
 import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from lark import Token
 from xdsl.dialects import builtin
 from xdsl.ir import Attribute
 
+from plait.dialects.attributes import FixedType
+from plait.dialects.scalars import scalar_type
 from plait.dialects.syntax.literals import storage_type
 from plait.parser.source import Misread, shorten
 
@@ -153,6 +156,8 @@ def _integer_of(type: builtin.IntegerType | builtin.IndexType, text: str, at: To
 
 def _numbers(items: list[str], element: Attribute, at: Token) -> np.ndarray:
     dtype = _storage(element, at)
+    if isinstance(element, FixedType):  # Its elements are written as raw integers.
+        element = scalar_type(replace(element.data, fraction=0).name)
     if isinstance(element, builtin.IntegerType | builtin.IndexType):
         return np.array([_integer_of(element, item, at) for item in items], dtype)
     patterns = {n: item for n, item in enumerate(items) if not _FLOAT.fullmatch(item)}

@@ -111,6 +111,10 @@ class Reader(threading.local):
     def scalar_type(self, parts: Parts) -> Attribute:
         return _type(parts[0], types.scalar_type)
 
+    def fixed_type(self, parts: Parts) -> Attribute:
+        keyword, *sizes = parts
+        return _type(keyword, types.fixed_type, *map(literals.read_integer, sizes))
+
     def simple_shaped_type(self, parts: Parts) -> Attribute:
         return _type(parts[0], types.simple_shaped_type)
 

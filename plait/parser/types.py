@@ -13,7 +13,10 @@ from xdsl.dialects import builtin
 from xdsl.ir import Attribute
 from xdsl.ir.affine import AffineMap
 
+from plait.dialects import scalars
+from plait.dialects.attributes import FixedType
 from plait.parser.source import shorten
+from plait.support.fixed_point import Format
 
 MAX_INTEGER_WIDTH = 1024
 
@@ -30,8 +33,8 @@ _SIGNEDNESS = {
 _SCALARS = builtin.IntegerType | builtin.IndexType | builtin.AnyFloat
 _ELEMENTS = {
     "vector": _SCALARS,
-    "tensor": _SCALARS | builtin.ComplexType | builtin.VectorType,
-    "memref": _SCALARS | builtin.ComplexType | builtin.VectorType | builtin.MemRefType,
+    "tensor": _SCALARS | FixedType | builtin.ComplexType | builtin.VectorType,
+    "memref": _SCALARS | FixedType | builtin.ComplexType | builtin.VectorType | builtin.MemRefType,
 }
 _NONE = builtin.NoneAttr()
 
@@ -46,6 +49,10 @@ def scalar_type(name: str) -> Attribute:
     if not 1 <= int(match[2]) <= MAX_INTEGER_WIDTH:
         raise ValueError(f"an integer type has 1 to {MAX_INTEGER_WIDTH} bits")
     return builtin.IntegerType(int(match[2]), _SIGNEDNESS[match[1]])
+
+
+def fixed_type(keyword: str, width: int, fraction: int) -> Attribute:
+    return scalars.scalar_type(Format(keyword == "!fixed.signed", width, fraction).name)
 
 
 @lru_cache(maxsize=4096)

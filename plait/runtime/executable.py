@@ -18,6 +18,7 @@ from plait.runtime import buffers, jit
 from plait.runtime.native import native
 from plait.support.arguments import Parameter, accept
 from plait.support.errors import CallError, TargetError
+from plait.support.fixed_point import fixed_format
 from plait.targets import CpuTarget, require_runnable
 from plait.targets.translation import (
     ARENA_WORD,
@@ -144,6 +145,10 @@ class Executable:
         finally:
             if frame[HEAP_WORD]:
                 native().free_all(frame)
+            for position in self._written:
+                _extend(self._parameters[position], plain[position])
+        for result, array in zip(self._results, results):
+            _extend(result, array)
         for position in self._written:
             if plain[position] is not arrays[position]:
                 arrays[position][...] = plain[position]
@@ -165,9 +170,21 @@ class Executable:
             results[position] = array if block else array.copy()
 
 
+def _extend(parameter: Parameter, array: np.ndarray) -> None:
+    """Fill the spare bits as the type says. Compiled code knows only signless integers: it ignores
+    those bits in a load, and stores the sign in them, or zeros for an i1."""
+    held = fixed_format(parameter.element)
+    if held and parameter.has_spare_bits and (not held.signed or held.width == 1):
+        spare = 8 * array.itemsize - held.width
+        array <<= spare
+        array >>= spare
+
+
 def _destination(result: Parameter, name: str) -> Parameter:
     """What `out` must be. Its old contents need not be in an odd-width integer's range."""
-    element = f"i{8 * result.dtype.itemsize}" if result.dtype.kind == "i" else result.element
+    element = result.element
+    if result.has_spare_bits:
+        element = f"{'u' * (result.dtype.kind == 'u')}i{8 * result.dtype.itemsize}"
     return replace(result, name=name, kind="memref", element=element)
 
 

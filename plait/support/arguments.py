@@ -10,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from plait.support.errors import CallError
+from plait.support.fixed_point import fixed_format, integer_format
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,7 @@ class Parameter:
     name: str
     kind: Literal["scalar", "tensor", "memref"]
     element: str
-    """The scalar type's name, such as "f32", "i48" or "index"."""
+    """The scalar type's name, such as "f32", "i48", "index" or "fixed48_14"."""
     dtype: np.dtype
     shape: tuple[int | None, ...]
     """None stands for a dynamic size. A scalar's shape is empty."""
@@ -25,10 +26,17 @@ class Parameter:
     @property
     def type(self) -> str:
         """The type as MLIR spells it, without any layout."""
+        element = str(fixed_format(self.element) or self.element)
         if self.kind == "scalar":
-            return self.element
+            return element
         sizes = "".join("?x" if size is None else f"{size}x" for size in self.shape)
-        return f"{self.kind}<{sizes}{self.element}>"
+        return f"{self.kind}<{sizes}{element}>"
+
+    @property
+    def has_spare_bits(self) -> bool:
+        """Whether it is an integer, raw or not, that is narrower than its NumPy type."""
+        integral = self.dtype.kind in "iu"
+        return integral and integer_format(self.element).width < 8 * self.dtype.itemsize
 
     def refusal(self, reason: str) -> CallError:
         return CallError(f"argument '{self.name}' ({self.type}) {reason}")
@@ -55,13 +63,14 @@ def _wrong_count(parameters: Sequence[Parameter], given: int) -> CallError:
 def _accept(parameter: Parameter, arg: Any) -> np.ndarray:
     array = arg if type(arg) is np.ndarray else _as_array(parameter, arg)
     if array.dtype != parameter.dtype:
-        raise parameter.refusal(f"must have dtype {parameter.dtype}, not {array.dtype}")
+        wrong = f"must have dtype {parameter.dtype}, not {array.dtype}"
+        raise parameter.refusal(wrong + _advice(parameter))
     if array.shape != parameter.shape and not _fits(array.shape, parameter.shape):
         wanted = str(parameter.shape).replace("None", "?")
         raise parameter.refusal(f"must have shape {wanted}, not {array.shape}")
-    if array.dtype.kind == "i" and (bits := _width(parameter)) < 8 * array.itemsize and array.size:
+    if parameter.has_spare_bits and array.size:
         for extreme in (array.min(), array.max()):
-            _require_range(parameter, int(extreme), -(1 << bits - 1), (1 << bits - 1) - 1)
+            _require_range(parameter, int(extreme))
     return array
 
 
@@ -69,13 +78,16 @@ def _fits(shape: tuple[int, ...], wanted: tuple[int | None, ...]) -> bool:
     return len(shape) == len(wanted) and all(w is None or w == s for s, w in zip(shape, wanted))
 
 
-def _width(parameter: Parameter) -> int:
-    return 64 if parameter.element == "index" else int(parameter.element[1:])
+def _advice(parameter: Parameter) -> str:
+    if (held := fixed_format(parameter.element)) and held.fraction:
+        return f': it takes raw integers, which plait.to_fixed(values, "{held.name}") makes'
+    return ""
 
 
-def _require_range(parameter: Parameter, value: int, least: int, most: int) -> None:
-    if not least <= value <= most:
-        raise parameter.refusal(f"must lie between {least} and {most}, but holds {value}")
+def _require_range(parameter: Parameter, value: int) -> None:
+    held = integer_format(parameter.element)
+    if not held.least <= value <= held.most:
+        raise parameter.refusal(f"must lie between {held.least} and {held.most}, but holds {value}")
 
 
 def _as_array(parameter: Parameter, arg: Any) -> np.ndarray:
@@ -98,11 +110,10 @@ def _as_array(parameter: Parameter, arg: Any) -> np.ndarray:
 
 
 def _from_number(parameter: Parameter, number: float) -> np.ndarray:
-    if parameter.dtype.kind in "ib":
+    if parameter.dtype.kind in "iub":
         if not isinstance(number, int):
-            raise parameter.refusal(f"must be an integer, not {number!r}")
-        half = 1 << _width(parameter) - 1
-        _require_range(parameter, number, *((0, 1) if half == 1 else (-half, half - 1)))
+            raise parameter.refusal(f"must be an integer, not {number!r}{_advice(parameter)}")
+        _require_range(parameter, number)
         return np.array(number, parameter.dtype)
     try:
         with np.errstate(over="ignore"):

@@ -1,22 +1,26 @@
 """Element types: their spellings, ranges, promotions and conversions.
 
-A dtype is a scalar type's MLIR name: "f32", "i48", "i1" for truth values, "index" for axes.
+A dtype is a scalar type's MLIR name: "f32", "i48", "i1" for truth values, "index" for axes. The
+fixed dialect's types are "fixed48_14", "ufixed8_4", "ui8" and "si8", and `widths` promotes those.
 """
 
 from __future__ import annotations
 
 import re
 from contextlib import suppress
+from fractions import Fraction
 from typing import Any
 
 import ml_dtypes
 import numpy as np
 
-from plait.dialects.scalars import bit_width, is_float, numpy_type
+from plait.dialects.scalars import bit_width, is_fixed, is_float, is_signless, numpy_type
 from plait.support.diagnostics import note
+from plait.support.fixed_point import Mode, fixed_format, integer_format
 from plait.te.graph import mistake
 
 BOOL, INDEX, DEFAULT_INTEGER, DEFAULT_FLOAT = "i1", "index", "i32", "f32"
+DEFAULT_MODE, FLOAT_TO_INTEGER = Mode(), Mode("toward_zero", "saturate")
 Number = bool | int | float
 
 _SPELLINGS = {
@@ -36,22 +40,49 @@ def named(spelling: Any) -> str:
             return _SPELLINGS[text]
         if (match := re.fullmatch(r"i(?:nt)?([1-9][0-9]?)", text)) and int(match[1]) <= 64:
             return f"i{match[1]}"
-    known = "the dtypes are f16, bf16, f32, f64, bool, index, and the signed integers i2 to i64"
+        try:
+            if held := fixed_format(text):
+                return held.name
+        except ValueError as error:
+            raise mistake(f"unknown dtype {text!r}", note(str(error))) from None
+    known = (
+        "the dtypes are f16, bf16, f32, f64, bool, index, int2 to int64, uint1 to uint64, and "
+        "fixedW_F and ufixedW_F, with W bits in all and F after the point"
+    )
     raise mistake(f"unknown dtype {text!r}", note(known))
 
 
-def limits(dtype: str) -> tuple[Number, Number]:
+def has_fraction(dtype: str) -> bool:
+    return is_fixed(dtype) and integer_format(dtype).fraction > 0
+
+
+def mode(rounding: Any, overflow: Any, default: Mode = DEFAULT_MODE) -> Mode:
+    """From the keywords of a conversion, which are None where they are not given."""
+    try:
+        return Mode(
+            default.rounding if rounding is None else rounding,
+            default.overflow if overflow is None else overflow,
+        )
+    except ValueError as error:
+        raise mistake(str(error)) from None
+
+
+def limits(dtype: str) -> tuple[Number | Fraction, Number | Fraction]:
     """The least and the greatest finite value."""
     if is_float(dtype):
         most = float(ml_dtypes.finfo(numpy_type(dtype)).max)
         return -most, most
-    half = 1 << bit_width(dtype) - 1
-    return (False, True) if dtype == BOOL else (-half, half - 1)
+    held = integer_format(dtype)
+    if held.fraction:
+        return held.value(held.least), held.value(held.most)
+    return (False, True) if dtype == BOOL else (held.least, held.most)
 
 
-def represented(number: Number, dtype: str) -> Number:
-    """A number as the type holds it. A float is rounded, and an integer must fit."""
+def represented(number: Number | Fraction, dtype: str) -> Number | Fraction:
+    """A number as the type holds it. Floats and fractions are rounded, and the rest must fit."""
     least, most = limits(dtype)
+    if has_fraction(dtype) and least <= number < most + (held := integer_format(dtype)).value(1):
+        return held.value(held.quantize(number, DEFAULT_MODE))
     with np.errstate(over="ignore"), suppress(OverflowError):
         if is_float(dtype):
             return float(numpy_type(dtype).type(float(number)))
@@ -66,7 +97,7 @@ def for_number(number: Number, beside: str | None = None) -> str:
         return beside or BOOL
     if isinstance(number, int):
         return arithmetic(beside or BOOL)
-    return floating(beside or BOOL)
+    return beside if beside and has_fraction(beside) else floating(beside or BOOL)
 
 
 def arithmetic(dtype: str) -> str:
@@ -86,6 +117,8 @@ def promoted(first: str, second: str) -> str:
 
 
 def narrows(source: str, target: str) -> bool:
+    if has_fraction(source) and not is_float(target):
+        return True
     return promoted(source, target) != target and {source, target} != {INDEX, "i64"}
 
 
@@ -96,9 +129,11 @@ def conversion(source: str, target: str) -> list[tuple[str, str]]:
     if {source, target} == {"f16", "bf16"}:
         return conversion(source, "f32") + conversion("f32", target)
     if INDEX in (source, target):
-        if is_float(source) or is_float(target) or source == BOOL:
+        if not (is_signless(source) and is_signless(target)) or source == BOOL:
             return conversion(source, "i64") + conversion("i64", target)
         return [("arith.index_cast", target)]
+    if is_fixed(source) or is_fixed(target):
+        return [("fixed.cast", target)]
     widens = bit_width(target) > bit_width(source)
     if is_float(source):
         name = ("extf" if widens else "truncf") if is_float(target) else "fptosi"

@@ -6,9 +6,10 @@ so that an expression may be far deeper than Python's own stack.
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from xdsl.dialects import builtin
@@ -17,11 +18,12 @@ from xdsl.ir.affine import AffineExpr, AffineMap
 from xdsl.rewriter import InsertPoint
 
 from plait.dialects.builder import Builder
+from plait.dialects.fixed import mode_properties
 from plait.dialects.scalars import scalar_type
 from plait.dialects.shapes import DYNAMIC, INDEX, element_name
 from plait.support.errors import VerifyError
 from plait.te import functions
-from plait.te.expr import Affine, Choice, Constant, Expr, Variable, if_then_else
+from plait.te.expr import Affine, Choice, Constant, Expr, Fitted, Variable, if_then_else
 from plait.te.graph import Node
 from plait.te.names import Names, hint
 from plait.te.nesting import Span
@@ -32,7 +34,10 @@ Task = Generator[Any, Any, Any]
 
 DEEPEST = 12
 """Below this many `scf.if`s, further choices are predicated, since xDSL recurses into regions."""
-_FALLIBLE = ("tensor.extract", "arith.floordivsi", "arith.divsi", "arith.remsi", "math.ipowi")
+_FALLIBLE = (
+    *("tensor.extract", "arith.floordivsi", "arith.divsi", "arith.remsi"),
+    *("math.ipowi", "fixed.div"),
+)
 
 
 def run(task: Task) -> Any:
@@ -112,12 +117,13 @@ class Emitter:
             return builder.constant(expr.value, result)
         if isinstance(expr, Affine):
             return _affine(expr, operands, builder)
-        if expr.op in _FALLIBLE:
-            return _fallible(expr.op, operands, result, builder, scope.predicate)
-        if expr.predicate is None:
-            return builder.value(expr.op, *operands, type=result)
-        predicate = builtin.IntegerAttr(expr.predicate, builtin.i64)
-        return builder.value(expr.op, *operands, type=result, predicate=predicate)
+        properties = mode_properties(expr.mode) if isinstance(expr, Fitted) else {}
+        if expr.predicate is not None:
+            properties["predicate"] = builtin.IntegerAttr(expr.predicate, builtin.i64)
+        build = partial(builder.value, expr.op, *operands, type=result, **properties)
+        if expr.op in _FALLIBLE and scope.predicate is not None:
+            return _predicated(build, result, builder, scope.predicate)
+        return build()
 
     def _choice(self, expr: Choice, scope: Scope) -> Task:
         condition: Any = expr.operands[0]
@@ -261,17 +267,11 @@ def _if(
     return builder.op("scf.if", [test], [value.type for value in yielded[0]], {}, blocks).results
 
 
-def _fallible(
-    name: str,
-    operands: Sequence[SSAValue],
-    result: Attribute,
-    builder: Builder,
-    predicate: SSAValue | None,
+def _predicated(
+    build: Callable[[], SSAValue], result: Attribute, builder: Builder, predicate: SSAValue
 ) -> SSAValue:
     """An op that runs only where the predicate holds. Elsewhere its value is 0."""
-    if predicate is None:
-        return builder.value(name, *operands, type=result)
     zero, block = builder.constant(0, result), Block()
     with builder.at(block):
-        value = builder.value(name, *operands, type=result)
+        value = build()
     return _if(predicate, [block, Block()], [[value], [zero]], builder)[0]

@@ -1,18 +1,22 @@
-"""Scalar expressions and their operators. An expression is one op of arith, math or affine."""
+"""Scalar expressions and their operators. An expression is one op of a scalar dialect."""
 
 from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
+from fractions import Fraction
+from functools import reduce
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 
-from plait.dialects.scalars import is_float
-from plait.te import dtypes
-from plait.te.dtypes import BOOL, INDEX, Number
+from plait.dialects.scalars import bit_width, is_fixed, is_float
+from plait.support.fixed_point import MOST_BITS, Mode
+from plait.te import dtypes, widths
+from plait.te.dtypes import BOOL, DEFAULT_MODE, INDEX, Number
 from plait.te.forms import Form
 from plait.te.graph import Node, common, mistake
+from plait.te.widths import Range
 
 Operand: TypeAlias = "Expr | Number | np.generic"
 MOST_ATOMS = 24
@@ -40,9 +44,23 @@ class Expr(Node):
         super().__init__(operands, may_fail)
         self.op, self.dtype, self.predicate = op, dtype, predicate
 
-    def astype(self, dtype: Any) -> Expr:
-        """Floats go to integers towards zero, integers wrap, and a truth value is `!= 0`."""
-        return cast(self, dtypes.named(dtype))
+    def astype(self, dtype: Any, rounding: str | None = None, overflow: str | None = None) -> Expr:
+        """By default a number is rounded down and wraps, and a truth value is `!= 0`. But a float
+        goes to a signless integer towards zero, and saturates."""
+        target, plain = dtypes.named(dtype), rounding is None and overflow is None
+        if is_float(target) or target == BOOL:
+            if not plain:
+                raise mistake(f"a conversion to {target} takes no rounding or overflow mode")
+            return cast(self, target)
+        if plain and not is_fixed(self.dtype) and not is_fixed(target):
+            return cast(self, target)
+        usual = is_float(self.dtype) and not is_fixed(target)
+        mode = dtypes.mode(rounding, overflow, dtypes.FLOAT_TO_INTEGER if usual else DEFAULT_MODE)
+        return cast(self.fitted("i64" if target == INDEX else target, mode), target)
+
+    def fitted(self, dtype: str, mode: Mode) -> Expr:
+        """The value in a fixed-point or integer type."""
+        return self if dtype == self.dtype else Fitted("cast", [self], dtype, mode)
 
     def __repr__(self) -> str:
         return f"<{self.op} : {self.dtype}>"
@@ -77,24 +95,28 @@ class Expr(Node):
         return self
 
     def __neg__(self) -> Expr:
+        if is_fixed(self.dtype):
+            return Widened("neg", [self])
         return Expr("arith.negf", [self], self.dtype) if is_float(self.dtype) else 0 - self
 
     def __abs__(self) -> Expr:
-        if self.dtype in (INDEX, BOOL):
+        if self.dtype in (INDEX, BOOL) or is_fixed(self.dtype):
             return maximum(self, -self)
         return Expr("math.absf" if is_float(self.dtype) else "math.absi", [self], self.dtype)
 
     def __invert__(self) -> Expr:
+        if is_fixed(self.dtype):
+            return Expr("arith.bitcast", [~raw_bits(self)], self.dtype)
         return _bitwise(self, True if self.dtype == BOOL else -1, "~", "arith.xori")
 
 
 class Constant(Expr):
-    def __init__(self, value: Number, dtype: str) -> None:
+    def __init__(self, value: Number | Fraction, dtype: str) -> None:
         super().__init__("arith.constant", (), dtype)
         self.value = dtypes.represented(value, dtype)
 
     def __repr__(self) -> str:
-        return repr(self.value)
+        return str(self.value)
 
 
 class Variable(Expr):
@@ -129,6 +151,54 @@ class Choice(Expr):
         return [self.operands[0], *self.shared]
 
 
+class Fitted(Expr):
+    """An op of the fixed dialect: its exact result, rounded and fitted to a type."""
+
+    def __init__(
+        self, name: str, values: Sequence[Expr | Number], dtype: str, mode: Mode = DEFAULT_MODE
+    ) -> None:
+        may_fail = name == "div" and isinstance(values[1], Expr)
+        super().__init__(f"fixed.{name}", list(map(_exactly, values)), dtype, may_fail=may_fail)
+        self.mode = mode
+
+
+class Widened(Fitted):
+    """An op whose type follows from its operands, unless a conversion of its result states one."""
+
+    def __init__(self, name: str, values: Sequence[Expr | Number]) -> None:
+        super().__init__(name, values, widths.RESULTS[name](*map(_range, values)).dtype)
+        self.name, self.values = name, values
+
+    def fitted(self, dtype: str, mode: Mode) -> Expr:
+        return Fitted(self.name, self.values, dtype, mode)
+
+
+def _range(value: Expr | Number) -> Range:
+    return Range.of_type(value.dtype) if isinstance(value, Expr) else Range.of_number(value)
+
+
+def _exactly(value: Expr | Number) -> Expr:
+    """As an operand of the fixed dialect, which has no index."""
+    if isinstance(value, Expr):
+        return cast(value, "i64") if value.dtype == INDEX else value
+    return Constant(value, _range(value).dtype)
+
+
+def fixed_operands(*values: Any) -> list[Expr | Number] | None:
+    """The values, if they meet in fixed point. A Python float makes floats of integers."""
+    plain = list(map(_plain, values))
+    types = [value.dtype for value in plain if isinstance(value, Expr)]
+    if not any(map(is_fixed, types)) or any(map(is_float, types)):
+        return None
+    floats = any(isinstance(value, float) for value in plain)
+    return None if floats and not any(map(dtypes.has_fraction, types)) else plain
+
+
+def raw_bits(expr: Expr) -> Expr:
+    """Of a fixed-point number, as a signless integer."""
+    return Expr("arith.bitcast", [expr], f"i{bit_width(expr.dtype)}")
+
+
 def const(value: Number, dtype: Any = None) -> Expr:
     """A constant. By default a float is f32, an integer i32, and a NumPy scalar of its own type."""
     if dtype is None and isinstance(value, np.generic):
@@ -154,9 +224,15 @@ def as_expr(value: Any, beside: str | None = None) -> Expr:
     return value if isinstance(value, Expr) else Constant(value, dtypes.for_number(value, beside))
 
 
+def converted(value: Any, dtype: Any, rounding: Any = None, overflow: Any = None) -> Expr:
+    """An expression by `astype`, or a number as a constant of the type."""
+    expr = value if isinstance(value, Expr) else const(value, dtype)
+    return expr.astype(dtype, rounding, overflow)
+
+
 def as_index(value: Any, role: str) -> Expr:
     expr = as_expr(value, INDEX)
-    if is_float(expr.dtype):
+    if is_float(expr.dtype) or dtypes.has_fraction(expr.dtype):
         raise mistake(f"{role} must be an integer, not {expr.dtype}")
     return cast(expr, INDEX)
 
@@ -184,6 +260,8 @@ def unified(*values: Any, lift: Callable[[str], str] = str) -> list[Expr]:
     for value in sorted(plain, key=lambda value: not isinstance(value, Expr)):
         own = value.dtype if isinstance(value, Expr) else dtypes.for_number(value, dtype)
         dtype = dtypes.promoted(dtype or own, own)
+    if fixed_operands(*plain):
+        dtype = widths.union(*map(_range, plain)).dtype
     dtype = lift(dtype or BOOL)
     return [cast(v, dtype) if isinstance(v, Expr) else Constant(v, dtype) for v in plain]
 
@@ -218,6 +296,8 @@ def _typed(a: Expr, b: Expr, on_integers: str, on_floats: str) -> Expr:
 
 
 def _additive(a: Any, b: Any, name: str) -> Expr:
+    if values := fixed_operands(a, b):
+        return Widened(name, values)
     a, b = _numbers(a, b)
     if a.dtype == INDEX:
         return _affine(
@@ -227,6 +307,8 @@ def _additive(a: Any, b: Any, name: str) -> Expr:
 
 
 def _multiply(a: Any, b: Any) -> Expr:
+    if values := fixed_operands(a, b):
+        return Widened("mul", values)
     a, b = _numbers(a, b)
     for factor, other in ((a, b), (b, a)):
         if a.dtype == INDEX and isinstance(factor, Constant):
@@ -235,6 +317,8 @@ def _multiply(a: Any, b: Any) -> Expr:
 
 
 def _divide(a: Any, b: Any) -> Expr:
+    if (values := fixed_operands(a, b)) and any(_range(value).fraction for value in values):
+        return Widened("div", _divisible(values))
     a, b = _numbers(a, b)
     if not is_float(a.dtype):
         raise mistake("'/' on integers is ambiguous: use '//', or .astype a float type first")
@@ -247,7 +331,27 @@ def integer_division(op: str, a: Expr, b: Expr) -> Expr:
     return Expr(op, [a, b], a.dtype, may_fail=not isinstance(b, Constant))
 
 
+def _divisible(values: list[Expr | Number]) -> list[Expr | Number]:
+    if isinstance(divisor := _exactly(values[1]), Constant) and divisor.value == 0:
+        raise mistake("division by zero")
+    return values
+
+
+def whole_division(values: list[Expr | Number], rounding: str, remainder: bool) -> Expr:
+    """The quotient of two fixed-point values as an integer, or what that leaves."""
+    a, b = ranges = list(map(_range, _divisible(values)))
+    whole = widths.whole(widths.RESULTS["div"](a, b))
+    quotient = Fitted("div", values, whole.dtype, Mode(rounding))
+    if not remainder:
+        return quotient
+    # The remainder fits this type, so it does not matter if the product wraps.
+    dtype = widths.union(*ranges).dtype
+    return Fitted("sub", [values[0], Fitted("mul", [quotient, values[1]], dtype)], dtype)
+
+
 def _floored(a: Any, b: Any, remainder: bool) -> Expr:
+    if values := fixed_operands(a, b):
+        return whole_division(values, "floor", remainder)
     a, b = _numbers(a, b)
     if a.dtype == INDEX and isinstance(b, Constant) and b.value:
         return _affine("affine.apply", [form_of(a).divided(int(b.value), remainder)], a)
@@ -274,6 +378,10 @@ def floormod(a: Operand, b: Operand) -> Expr:
 
 
 def power(base: Operand, exponent: Operand) -> Expr:
+    if values := fixed_operands(base, exponent):
+        if not (isinstance(count := values[1], int) and 1 <= count <= MOST_BITS):
+            raise mistake(f"a fixed-point power needs a Python integer from 1 to {MOST_BITS}")
+        return reduce(_multiply, [as_expr(base)] * count)
     a, b = _numbers(base, exponent)
     if not is_float(a.dtype):
         wide = dtypes.promoted(a.dtype, "i64") if a.dtype == INDEX else a.dtype
@@ -289,10 +397,31 @@ def _bitwise(a: Any, b: Any, symbol: str, op: str) -> Expr:
     a, b = unified(a, b)
     if is_float(a.dtype):
         raise mistake(f"'{symbol}' needs integers or truth values, not {a.dtype}")
+    if is_fixed(a.dtype):
+        return Expr("arith.bitcast", [_bitwise(raw_bits(a), raw_bits(b), symbol, op)], a.dtype)
     return Expr(op, [a, b], a.dtype)
 
 
+def _shift_raw(x: Expr, count: Expr, symbol: str) -> Expr:
+    """The result has the type of `x`. In 64 bits, no count wraps to a small one."""
+    if is_float(x.dtype) or is_float(count.dtype) or dtypes.has_fraction(count.dtype):
+        raise mistake(f"'{symbol}' cannot shift {x.dtype} by {count.dtype}")
+    signed = dtypes.limits(x.dtype)[0] < 0
+    wide = raw_bits(x) if is_fixed(x.dtype) else x
+    if bit_width(x.dtype) < MOST_BITS:
+        wide = Expr("arith.extsi" if signed else "arith.extui", [wide], "i64")
+    op = "arith.shli" if symbol == "<<" else "arith.shrsi" if signed else "arith.shrui"
+    shifted = Expr(op, [cast(wide, "i64"), cast(count, "i64")], "i64")
+    if not is_fixed(x.dtype):
+        return cast(shifted, x.dtype)
+    if bit_width(x.dtype) < MOST_BITS:
+        shifted = Expr("arith.trunci", [shifted], f"i{bit_width(x.dtype)}")
+    return Expr("arith.bitcast", [shifted], x.dtype)
+
+
 def _shift(a: Any, b: Any, symbol: str) -> Expr:
+    if fixed_operands(a, b):
+        return _shift_raw(unified(a, lift=dtypes.arithmetic)[0], as_expr(b, "i64"), symbol)
     a, b = _numbers(a, b)
     op, scale = ("shli", operator.mul) if symbol == "<<" else ("shrsi", operator.floordiv)
     if a.dtype == INDEX and isinstance(b, Constant) and 0 <= b.value < 63:
@@ -301,16 +430,20 @@ def _shift(a: Any, b: Any, symbol: str) -> Expr:
 
 
 _PREDICATES = {"==": (0, 1), "!=": (1, 13), "<": (2, 4), "<=": (3, 5)}
-"""arith.cmpi's and arith.cmpf's numbers. As in Python, only `!=` holds for a NaN."""
+"""The numbers of arith.cmpi (and fixed.cmp) and of arith.cmpf. Only `!=` holds for a NaN."""
 
 
 def _compare(a: Any, b: Any, symbol: str) -> Expr:
+    if values := fixed_operands(a, b):
+        return Expr("fixed.cmp", list(map(_exactly, values)), BOOL, _PREDICATES[symbol][0])
     a, b = _numbers(a, b)
     floats = is_float(a.dtype)
     return Expr("arith.cmpf" if floats else "arith.cmpi", [a, b], BOOL, _PREDICATES[symbol][floats])
 
 
 def _extreme(a: Any, b: Any, kind: str) -> Expr:
+    if values := fixed_operands(a, b):
+        return Widened(kind, values)
     a, b = unified(a, b)
     if a.dtype == INDEX:
         return _affine(f"affine.{kind}", [form_of(a), form_of(b)], a, b)

@@ -6,19 +6,24 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from plait.dialects.scalars import bit_width, is_float
-from plait.te import dtypes
+from plait.dialects.scalars import bit_width, is_fixed, is_float
+from plait.support.fixed_point import Mode
+from plait.te import dtypes, widths
 from plait.te.dtypes import BOOL
 from plait.te.expr import (
     Constant,
     Expr,
+    Fitted,
     Operand,
     as_condition,
     as_expr,
     cast,
+    fixed_operands,
     if_then_else,
     integer_division,
+    raw_bits,
     unified,
+    whole_division,
 )
 from plait.te.graph import mistake
 
@@ -35,11 +40,15 @@ def _on_floats(op: str, arity: int = 1, result: str | None = None) -> Callable[.
     return function
 
 
-def _rounding(op: str) -> Callable[[Operand], Expr]:
+def _rounding(op: str, mode: str) -> Callable[[Operand], Expr]:
     """A function that leaves integers as they are."""
 
     def function(value: Operand) -> Expr:
         x = as_expr(value)
+        if dtypes.has_fraction(x.dtype):
+            return Fitted(
+                "cast", [x], widths.whole(widths.Range.of_type(x.dtype)).dtype, Mode(mode)
+            )
         return Expr(op, [x], x.dtype) if is_float(x.dtype) else x
 
     return function
@@ -60,10 +69,11 @@ fma = _on_floats("math.fma", 3)
 isnan = _on_floats("math.isnan", result=BOOL)
 isinf = _on_floats("math.isinf", result=BOOL)
 isfinite = _on_floats("math.isfinite", result=BOOL)
-floor, ceil, trunc = _rounding("math.floor"), _rounding("math.ceil"), _rounding("math.trunc")
-round = _rounding("math.round")
+floor, ceil = _rounding("math.floor", "floor"), _rounding("math.ceil", "ceil")
+trunc = _rounding("math.trunc", "toward_zero")
+round = _rounding("math.round", "nearest_away")
 """Ties go away from zero."""
-nearbyint = _rounding("math.roundeven")
+nearbyint = _rounding("math.roundeven", "nearest_even")
 
 
 def abs(x: Operand) -> Expr:
@@ -84,17 +94,24 @@ def _integers(name: str, *values: Operand) -> list[Expr]:
 
 def popcount(x: Operand) -> Expr:
     [value] = _integers("popcount", x)
-    bits = cast(value, f"i{bit_width(value.dtype)}")
-    return Expr("math.ctpop", [bits], bits.dtype)
+    width = bit_width(value.dtype)
+    if is_fixed(value.dtype):
+        count = Expr("math.ctpop", [raw_bits(value)], f"i{width}")
+        return Expr("arith.bitcast", [count], f"ui{width}")
+    return Expr("math.ctpop", [cast(value, f"i{width}")], f"i{width}")
 
 
 def truncdiv(a: Operand, b: Operand) -> Expr:
     """C's `a / b`, which rounds towards zero."""
+    if values := fixed_operands(a, b):
+        return whole_division(values, "toward_zero", remainder=False)
     return integer_division("arith.divsi", *_integers("truncdiv", a, b))
 
 
 def truncmod(a: Operand, b: Operand) -> Expr:
     """C's `a % b`, which has the sign of `a`."""
+    if values := fixed_operands(a, b):
+        return whole_division(values, "toward_zero", remainder=True)
     return integer_division("arith.remsi", *_integers("truncmod", a, b))
 
 

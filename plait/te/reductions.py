@@ -6,9 +6,22 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from plait.dialects.scalars import is_float
-from plait.te import dtypes
-from plait.te.expr import Expr, as_condition, as_expr, as_index, cast, maximum, minimum, unified
+from plait.dialects.scalars import is_fixed, is_float
+from plait.support.fixed_point import Mode, integer_format
+from plait.te import dtypes, widths
+from plait.te.expr import (
+    Constant,
+    Expr,
+    Fitted,
+    as_condition,
+    as_expr,
+    as_index,
+    cast,
+    converted,
+    maximum,
+    minimum,
+    unified,
+)
 from plait.te.graph import Node, checked_name, mistake
 from plait.te.tensors import Axis, listed
 
@@ -58,6 +71,21 @@ class Reduced(Expr):
         return ()
 
 
+class WideSum(Reduced):
+    """A fixed-point sum whose type was not stated. `again` builds it in one that is."""
+
+    def __init__(self, reduction: Reduction, again: Callable[[str], Expr]) -> None:
+        super().__init__(reduction, 0)
+        self.again = again
+
+    def fitted(self, dtype: str, mode: Mode) -> Expr:
+        # Wrapping commutes with adding, so the accumulator can be that narrow from the start.
+        own, target = integer_format(self.dtype), integer_format(dtype)
+        if target.fraction == own.fraction and target.width <= own.width and not mode.saturates:
+            return self.again(dtype)
+        return super().fitted(dtype, mode)
+
+
 def reduce_axis(dom: Any, name: str = "rv") -> Axis:
     """An axis to reduce over, for `lo <= axis < hi`. The bounds may depend on the stage's axes."""
     if not isinstance(dom, tuple | list) or len(dom) != 2:
@@ -94,12 +122,13 @@ def comm_reducer(
 
 
 def _like(terms: Sequence[Expr], values: Any, role: str) -> list[Expr]:
-    """The values in the terms' types. None may be narrowed."""
+    """The values in the terms' types. Only a fixed-point one, having grown, may be narrowed."""
     if not terms or len(listed(values)) != len(terms):
         raise mistake(f"{role} has {len(listed(values))} values, for {len(terms)} terms")
     exprs = [as_expr(value, term.dtype) for term, value in zip(terms, listed(values))]
     for term, value in zip(terms, exprs):
-        if dtypes.narrows(value.dtype, term.dtype):
+        grown = is_fixed(term.dtype) and not is_float(value.dtype)
+        if not grown and dtypes.narrows(value.dtype, term.dtype):
             raise mistake(f"{role} has the type {value.dtype}, but the term has {term.dtype}")
     return [cast(value, term.dtype) for term, value in zip(terms, exprs)]
 
@@ -122,16 +151,54 @@ def _axes(given: Any) -> tuple[Axis, ...]:
     return axes
 
 
-def _end(dtype: str, side: int) -> Any:
-    return (-math.inf, math.inf)[side] if is_float(dtype) else dtypes.limits(dtype)[side]
+def _end(dtype: str, side: int) -> Expr:
+    ends = (-math.inf, math.inf) if is_float(dtype) else dtypes.limits(dtype)
+    return Constant(ends[side], dtype)
 
 
-_sum = comm_reducer(lambda total, term: total + term, lambda dtype: 0, "sum")
+def sum(
+    expr: Any,
+    axis: Any,
+    where: Any = None,
+    init: Any = None,
+    dtype: Any = None,
+    rounding: str | None = None,
+    overflow: str | None = None,
+) -> Expr:
+    """The sum over the axes, of the terms where `where` holds. Truth values are counted.
+
+    With `dtype`, each term is converted as by `astype`, and each addition overflows in that way.
+    Without, a fixed-point sum has room for all its terms, and any other has its terms' type.
+    """
+    if dtype is not None:
+        first = None if init is None else converted(init, dtype, rounding, overflow)
+        return _sum(converted(expr, dtype, rounding, overflow), axis, where, first, overflow)
+    if rounding is not None or overflow is not None:
+        raise mistake("te.sum needs a dtype for its rounding or overflow mode to apply to")
+    term, *start = unified(expr, *([] if init is None else [init]), lift=dtypes.arithmetic)
+    if not is_fixed(term.dtype):
+        return _sum(term, axis, where, init)
+
+    def summed(accumulator: str) -> Reduced:
+        first = cast(start[0], accumulator) if start else None
+        return _sum(term.astype(accumulator), axis, where, first)
+
+    count = math.prod(map(_most_trips, _axes(axis))) + len(start)
+    wide = widths.repeated(widths.Range.of_type(term.dtype), count).dtype
+    return WideSum(summed(wide).reduction, summed)
 
 
-def sum(expr: Any, axis: Any, where: Any = None, init: Any = None) -> Expr:
-    """The sum over the axes, of the terms where `where` holds. Truth values are counted."""
-    return _sum(unified(expr, lift=dtypes.arithmetic)[0], axis, where, init)
+def _sum(term: Expr, axis: Any, where: Any, init: Any, overflow: str | None = None) -> Reduced:
+    def add(total: Expr, term: Expr) -> Expr:
+        if not is_fixed(term.dtype) and overflow is None:
+            return total + term
+        return Fitted("add", [total, term], term.dtype, dtypes.mode(None, overflow))
+
+    return comm_reducer(add, lambda dtype: 0, "sum")(term, axis, where, init)
+
+
+def _most_trips(axis: Axis) -> int:
+    return int(trips.value) if isinstance(trips := axis.end - axis.start, Constant) else 2**64
 
 
 def _extremum(reducer: Callable[..., Expr], of_two: Callable[..., Expr]) -> Callable[..., Expr]:

@@ -11,7 +11,7 @@ import numpy as np
 from plait.support.diagnostics import note
 from plait.te import dtypes
 from plait.te.dtypes import INDEX
-from plait.te.expr import Constant, Expr, Variable, as_expr, as_index
+from plait.te.expr import Constant, Expr, Variable, as_expr, as_index, converted
 from plait.te.graph import Node, checked_name, mistake
 
 
@@ -117,8 +117,10 @@ def placeholder(shape: Any, dtype: Any = "f32", name: str = "placeholder") -> Te
     return Tensor(checked_name(name) or "placeholder", _extents(shape), dtypes.named(dtype), None)
 
 
-def compute(shape: Any, fcompute: Callable[..., Any], name: str = "compute") -> Any:
-    """The tensor whose element at each index is `fcompute(*index)`.
+def compute(
+    shape: Any, fcompute: Callable[..., Any], name: str = "compute", dtype: Any = None
+) -> Any:
+    """The tensor whose element at each index is `fcompute(*index)`, in `dtype` if one is given.
 
     If that is a tuple, so is the result. The axes take the names of the function's parameters.
     """
@@ -126,7 +128,8 @@ def compute(shape: Any, fcompute: Callable[..., Any], name: str = "compute") -> 
     names = _axis_names(fcompute, len(extents), name)
     axes = [Axis(axis, Constant(0, INDEX), extent) for axis, extent in zip(names, extents)]
     returned = fcompute(*axes)
-    stage = Stage(name, axes, [as_expr(value) for value in listed(returned)])
+    values = [as_expr(v) if dtype is None else converted(v, dtype) for v in listed(returned)]
+    stage = Stage(name, axes, values)
     if not stage.values:
         raise mistake(f"'{name}' computes no value")
     if stage.free:

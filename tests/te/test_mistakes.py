@@ -35,7 +35,7 @@ MISTAKES = {
     "'&' needs integers": lambda: a[0, 0] & 1,
     "300 is not a value of type i8": lambda: small[0] + 300,
     "unknown dtype 'float33'": lambda: te.placeholder(1, "float33"),
-    "unknown dtype 'uint8'": lambda: a[0, 0].astype(np.uint8),
+    "unknown dtype 'complex64'": lambda: a[0, 0].astype(np.complex64),
     "cannot be negative": lambda: te.placeholder((-1, 2)),
     "size cannot depend on an axis": lambda: te.placeholder(k),
     "a name must be a string": lambda: te.placeholder(1, name=3),

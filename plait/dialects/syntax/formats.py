@@ -24,6 +24,9 @@ from dataclasses import dataclass
 
 from xdsl.dialects import builtin
 
+from plait.dialects.fixed import PREDICATES
+from plait.support.fixed_point import ROUNDINGS
+
 
 @dataclass(frozen=True)
 class Kind:
@@ -48,6 +51,7 @@ KINDS = {
     "flag": Kind(""),
     "i32": Kind("NUMBER", integer=builtin.i32),
     "i64": Kind("NUMBER"),
+    "i128": Kind("NUMBER", integer=builtin.i128),
     "string": Kind("STRING"),
     "symbol": Kind("symbol"),
     "array": Kind("list"),
@@ -61,6 +65,8 @@ KINDS = {
     "combiner": Kind("angled", mnemonic="vector.kind"),
     "cmpi": _enumeration("eq ne slt sle sgt sge ult ule ugt uge"),
     "cmpf": _enumeration("false oeq ogt oge olt ole one ord ueq ugt uge ult ule une uno true"),
+    "fixed_cmp": Kind("word", words=PREDICATES),
+    "fixed_rounding": Kind("word", words=ROUNDINGS),
     "atomic": _enumeration(
         "addf addi andi assign maximumf maxnumf maxs maxu minimumf minnumf mins minu mulf muli"
         " ori xori"

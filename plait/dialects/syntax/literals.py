@@ -6,7 +6,6 @@ import math
 import re
 
 import numpy as np
-from xdsl.dialects import builtin
 from xdsl.ir import Attribute
 
 from plait.dialects.scalars import numpy_type, scalar_name
@@ -31,13 +30,7 @@ def identifier(text: str) -> str:
 
 def storage_type(element: Attribute) -> np.dtype | None:
     """How constants of a type are held, or None if plait cannot hold them."""
-    if name := scalar_name(element):
-        return numpy_type(name)
-    if isinstance(element, builtin.IntegerType) and 1 <= element.bitwidth <= 64:
-        size = numpy_type(f"i{max(8, element.bitwidth)}").itemsize
-        unsigned = element.signedness.data == builtin.Signedness.UNSIGNED
-        return np.dtype(f"{'u' if unsigned else 'i'}{size}")
-    return None
+    return numpy_type(name) if (name := scalar_name(element)) else None
 
 
 def number_text(number: np.generic) -> str:
@@ -62,7 +55,7 @@ def dense_text(array: np.ndarray, width: int) -> str:
     bits = np.asarray(stored).view(f"u{array.itemsize}")
     if (bits == bits.flat[0]).all():
         return number_text(array[(0,) * array.ndim])
-    if array.size > LONGEST_LIST and width in (1, 8 * array.itemsize):
+    if array.size > LONGEST_LIST and (array.dtype == np.bool_ or width == 8 * array.itemsize):
         packed = np.packbits(array, bitorder="little") if array.dtype == np.bool_ else array
         return f'"0x{packed.tobytes().hex().upper()}"'
     return _nested(array)

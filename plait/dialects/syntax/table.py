@@ -163,6 +163,13 @@ _format("math.fma", f"%x, %y, %z {_FAST} {{}} : type(x,y,z,result)")
 _format("math.fpowi", f"%x, %y {_FAST} {{}} : type(x,result), type(y)")
 _format("math.clampf", f"%x to [%low, %high] {_FAST} {{}} : type(x,low,high,result)")
 
+_FIT = "(?rounding($rounding:fixed_rounding)?) (?saturate$saturate:flag?)"
+_format("fixed.constant", "raw($raw:i128) {} : type(result)")
+_format("fixed.cast", f"%x {_FIT} {_CAST}")
+_format("fixed.neg", f"%x {_FIT} {{}} : signature")
+_format("fixed.add sub mul div max min", f"%x, %y {_FIT} {{}} : signature")
+_format("fixed.cmp", "$predicate:fixed_cmp, %x, %y {} : signature")
+
 _format("tensor.empty", "(%sizes*) {} : type(result)")
 _format("tensor.from_elements vector.create_mask", "%x* {} : type(result)")
 _format("tensor.splat", "%x(?[%sizes+]?) {} : type(result)")
@@ -337,14 +344,20 @@ _format(
     "loop.alloc",
     "[$shape:subscripts] (?at [$origin:subscripts] holding [$extents:subscripts]?)"
     " {} : type(result)",
-    inherent="name layout caches",
+    inherent="name layout caches folds pinned",
     segmented=True,
 )
 _format("loop.result", "[$shape:subscripts] {} : type(result)", inherent="name")
 _shape("loop.constant global", "literal", "value name layout caches")
 _format("loop.dim", "%x, $dimension:i64 {}", _index, inherent="name")
 _format("loop.let", "%x {}", _index, inherent="name")
-_shape("loop.for", "loop_for", "label kind variables bounds groups", "loop.yield")
+_shape(
+    "loop.for",
+    "loop_for",
+    "label kind variables bounds groups peeled prefetches aliases",
+    "loop.yield",
+)
+_shape("loop.case", "loop_case", "constraints", "loop.yield")
 _shape("loop.branch", "loop_branch", terminator="loop.yield")
 _shape("loop.while", "loop_while", "variable", "loop.yield")
 _shape(
