@@ -5,10 +5,11 @@ import subprocess
 
 import numpy as np
 import pytest
+from named_ops import configurations, element_types, function, shapes
 from xdsl.dialects.builtin import bf16, f16, f32, i1, i32
 
 from plait.dialects import linalg
-from plait.dialects.linalg_named import ARITY, NAMED_OPS, implicit_body, named_maps
+from plait.dialects.linalg_named import ARITY, NAMED_OPS, implicit_body
 from plait.dialects.scalars import numpy_type
 from plait.dialects.shapes import element_name, shape_of
 from plait.dialects.structure import body_of, terminator
@@ -16,64 +17,9 @@ from plait.interpreter import interpret
 from plait.parser import parse
 from plait.transforms import to_te
 
-STRIDES, DILATIONS = (2, 1, 3), (1, 3, 2)
-
-
-def shapes(name):
-    row = NAMED_OPS[name]
-    if not row.accesses:
-        return [() if name == "linalg.fill" else (2, 3)] * row.inputs + [(2, 3)]
-    steps = (STRIDES, DILATIONS) if row.strided else ((1, 1, 1), (1, 1, 1))
-    last = [1 + loop % 2 for loop in range(len(row.loops))]
-    return [[index + 1 for index in m.eval(last, ())] for m in named_maps(name, *steps)]
-
-
-def function(name, elements, sizes, syntax=""):
-    """A function that applies the op to its arguments. An input with no sizes is a scalar."""
-    *inputs, output = [
-        f"tensor<{''.join(f'{size}x' for size in shape)}{element}>"
-        if shape or position == len(sizes) - 1
-        else element
-        for position, (shape, element) in enumerate(zip(sizes, elements))
-    ]
-    names = [f"%in{position}" for position in range(len(inputs))]
-    arguments = ", ".join(f"{value}: {kind}" for value, kind in zip(names, inputs))
-    return f"""({arguments}, %out: {output}) -> {output} {{
-      %0 = {name} {syntax} ins({", ".join(names)} : {", ".join(inputs)}) outs(%out : {output})
-          -> {output}
-      return %0 : {output}
-    }}"""
-
-
-def element_types(function_name, inputs, casts):
-    if function_name == "select":
-        return [["i1", "f32", "f32", "f32"]]
-    integers = [("i8", "i32"), ("i64", "i16"), ("f32", "i32")] if casts else [("i32", "i32")]
-    floats = [("f16", "f32"), ("f64", "f32"), ("i8", "f32")] if casts else [("f32", "f32")]
-    if "unsigned" in function_name:
-        pairs = integers
-    elif function_name == "powf" or ARITY.get(function_name) == 1:
-        pairs = floats
-    else:
-        booleans = [("i1", "i1")] * (function_name not in ("sub", "div") and inputs < 4)
-        pairs = floats + integers + booleans
-    return [[source] * inputs + [target] for source, target in pairs]
-
 
 def variants(name):
-    row = NAMED_OPS[name]
-    if name == "linalg.fill":
-        return [function(name, ["f32", "f32"], shapes(name))]
-    if name == "linalg.fill_rng_2d":
-        return [function(name, ["f64", "f64", "i32", "f32"], shapes(name))]
-    syntaxes, rank = [""], len(row.windows)
-    if row.strided:
-        steps = [f"dense<{list(s[:rank])}> : tensor<{rank}xi64>" for s in (STRIDES, DILATIONS)]
-        syntaxes = ["{{strides = {}, dilations = {}}}".format(*steps)]
-    elif name in ("linalg.matmul", "linalg.batch_matmul", "linalg.copy"):
-        syntaxes.append("{cast = #linalg.type_fn<cast_unsigned>}")
-    types = element_types(row.function, row.inputs, row.body != "elementwise")
-    return [function(name, each, shapes(name), syntax) for each in types for syntax in syntaxes]
+    return [function(name, types, shapes(name), syntax) for types, syntax in configurations(name)]
 
 
 def elementwise_variants():
