@@ -6,7 +6,7 @@ import numpy as np
 from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Block
 
-from plait.dialects.arith import FLOAT_PREDICATES, INTEGER_PREDICATES
+from plait.dialects.arith import PREDICATES
 from plait.dialects.base import create
 from plait.dialects.scalars import numpy_type, scalar_type
 from plait.interpreter import numbers
@@ -28,8 +28,9 @@ def program_of(module):
 @cache
 def _step(name, operands, result, predicate):
     """Scalar ops mean what they mean to the interpreter."""
-    table = INTEGER_PREDICATES if name == "arith.cmpi" else FLOAT_PREDICATES
-    properties = {"predicate": IntegerAttr(table.index(predicate), 64)} if predicate else {}
+    properties = (
+        {"predicate": IntegerAttr(PREDICATES[name].index(predicate), 64)} if predicate else {}
+    )
     block = Block(arg_types=map(scalar_type, operands))
     return plan_op(create(name, block.args, [scalar_type(result)], properties))
 
@@ -94,7 +95,8 @@ class Evaluator:
                     self.loop(node)
                 case Stage():
                     self.stage(node)
-        for node in body:
+        # The top level's symbols stay, to size a result that has no elements to store.
+        for node in () if body is self.program.body else body:
             if isinstance(node, Alloc):
                 del self.arrays[node.buffer]
             elif isinstance(node, Let):

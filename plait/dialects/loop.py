@@ -31,6 +31,7 @@ from plait.dialects.signature import (
     PURE,
     TERMINATOR,
     Kind,
+    array_of,
     define_op,
     expect_block,
     expect_count,
@@ -40,6 +41,8 @@ from plait.dialects.structure import body_of, data, inner_ops, integer, producer
 
 NUMERICS, REORDERED, SCHEDULED = "loop.numerics", "loop.reordered", "loop.scheduled"
 """A function's attributes. Every function at this level has the first."""
+FIXED = "loop.fixed"
+"""A function's attribute: for each argument and then each result, its fixed-point type or ""."""
 
 KINDS = ("serial", "unroll", "vector", "parallel")
 ROLES = ("compute", "init", "update", "copy_in", "copy_out")
@@ -47,7 +50,7 @@ FLAGS = ("pure", "internal")
 CONSTRAINTS = ("loop.domain", "loop.terms", "loop.guards")
 BUFFERS = ("loop.alloc", "loop.result", "loop.constant", "loop.global")
 
-_HOLD_STATEMENTS = ("func.func", "loop.for", "loop.branch", "loop.while")
+_HOLD_STATEMENTS = ("func.func", "loop.for", "loop.branch", "loop.while", "loop.case")
 
 
 def is_loop_level(function: Operation) -> bool:
@@ -71,6 +74,14 @@ def _one_of(words: Sequence[str]) -> Kind:
     return (
         f"one of {', '.join(words)}",
         lambda word: isinstance(word, builtin.StringAttr) and word.data in words,
+    )
+
+
+def _pair(first: type, second: type) -> Kind:
+    words = {builtin.StringAttr: "a string", builtin.IntegerAttr: "an integer"}
+    return (
+        f"a pair of {words[first]} and {words[second]}",
+        lambda pair: isinstance(pair, builtin.ArrayAttr) and [*map(type, pair)] == [first, second],
     )
 
 
@@ -118,6 +129,9 @@ def _check_alloc(op: Operation) -> None:
         for key, operands in (("origin", origin), ("extents", extents)):
             require(key in op.properties, op, "needs both an origin and extents, or neither")
             expect_count(op, f"'{key}' result", _check_map(op, key, operands), rank)
+    for axis, size in data(op, "folds") if "folds" in op.properties else ():
+        sound = 0 <= axis.value.data < rank and size.value.data > 0
+        require(sound, op, "needs each fold to be one of its axes and a positive size")
     stored = len(data(op, "layout").results) if "layout" in op.properties else rank
     expect_count(op, "dimension of storage", rank_of(op.results[0]), stored)
 
@@ -224,13 +238,22 @@ def _check_if(op: Operation) -> None:
 _NAMED = {"name": "string"}
 _STORED = {"layout": "map", "caches": "string", **_NAMED}
 _DATA: Kind = ("constant elements", lambda value: isinstance(value, ElementsAttr))
+_INTEGERS = _pair(builtin.IntegerAttr, builtin.IntegerAttr)
+ALLOC_OPTIONS: dict[str, str | Kind] = {"folds": array_of(_INTEGERS), "pinned": "flag"}
+LOOP_OPTIONS: dict[str, str | Kind] = {
+    "kind": _one_of(KINDS),
+    "peeled": _INTEGERS,
+    "prefetches": array_of(_pair(builtin.StringAttr, builtin.IntegerAttr)),
+    "aliases": array_of(_pair(builtin.StringAttr, builtin.StringAttr)),
+}
+"""Like `ALLOC_OPTIONS`, the properties that are fields of the tree's node under the same names."""
 
 define_op(
     "loop.alloc",
     "index* index* index* -> memref",
     *(_STATEMENT, _check_alloc, _check_layout),
     required={"shape": "map"},
-    optional={"origin": "map", "extents": "map", **_STORED},
+    optional={"origin": "map", "extents": "map", **_STORED, **ALLOC_OPTIONS},
 )
 define_op(
     "loop.result",
@@ -260,7 +283,7 @@ define_op(
     "index* ->",
     *(_STATEMENT, _check_for, _variables(None), _check_statements),
     required={"label": "string", "variables": "[string]", "bounds": "map", "groups": "ints"},
-    optional={"kind": _one_of(KINDS)},
+    optional=LOOP_OPTIONS,
     regions="loop.yield",
 )
 define_op(
@@ -268,6 +291,13 @@ define_op(
     "memref ->",
     *(_STATEMENT, _cell_of("i1"), _variables(0), _check_statements),
     regions="loop.yield loop.yield?",
+)
+define_op(
+    "loop.case",
+    "index* ->",
+    *(_STATEMENT, _check_constraints, _variables(0), _check_statements),
+    required={"constraints": "map"},
+    regions="loop.yield loop.yield",
 )
 define_op(
     "loop.while",

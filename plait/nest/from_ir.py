@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from copy import deepcopy
+from dataclasses import replace
 from itertools import islice
 from typing import Any, cast
 
@@ -10,6 +12,7 @@ from xdsl.dialects import builtin
 from xdsl.ir import Block, Operation, SSAValue
 
 from plait.dialects import loop
+from plait.dialects.arith import predicate_of
 from plait.dialects.base import ints, invalid, location_of, require, segments
 from plait.dialects.scalars import scalar_name
 from plait.dialects.sched import is_directive
@@ -20,11 +23,11 @@ from plait.nest.affine_maps import from_map
 from plait.nest.expr import Expr, constant, holds, index, load, node
 from plait.nest.folding import rewrite
 from plait.nest.storage import coordinates
-from plait.nest.to_ir import PREDICATES
 from plait.nest.tree import (
     Alloc,
     Body,
     Buffer,
+    Case,
     Check,
     If,
     Let,
@@ -44,12 +47,20 @@ def from_ir(function: Operation) -> Program:
     return _Reader(function).program()
 
 
-def _optional(op: Operation, key: str, default: Any = None) -> Any:
-    return data(op, key) if key in op.properties else default
+def _optional(op: Operation, key: str) -> Any:
+    return data(op, key) if key in op.properties else None
 
 
-def _count(op: Operation, key: str) -> int:
-    return integer(op, key) if key in op.properties else 0
+def _plain(attribute: Any) -> Any:
+    if isinstance(attribute, builtin.ArrayAttr):
+        return tuple(map(_plain, attribute))
+    if isinstance(attribute, builtin.UnitAttr):
+        return True
+    return attribute.data if isinstance(attribute, builtin.StringAttr) else attribute.value.data
+
+
+def _options(op: Operation, keys: Iterable[str]) -> dict[str, Any]:
+    return {key: _plain(op.properties[key]) for key in keys if key in op.properties}
 
 
 def _strings(array: Iterable[Any]) -> tuple[str, ...]:
@@ -70,11 +81,6 @@ class _Reader:
         numerics: Any = function.attributes.get(loop.NUMERICS)
         known = isinstance(numerics, builtin.StringAttr) and numerics.data in ("strict", "relaxed")
         require(known, function, f'needs \'{loop.NUMERICS}\' to be "strict" or "relaxed"')
-        reordered: Any = function.attributes.get(loop.REORDERED, builtin.ArrayAttr([]))
-        listed = isinstance(reordered, builtin.ArrayAttr) and all(
-            isinstance(name, builtin.StringAttr) for name in reordered
-        )
-        require(listed, function, f"needs '{loop.REORDERED}' to be an array of strings")
         arguments = tuple(self._argument(n, argument) for n, argument in enumerate(block.args))
         body, end = self._body(block), terminator(block)
         declared = [op.results[0] for op in block.ops if op.name == "loop.result"]
@@ -83,17 +89,28 @@ class _Reader:
         for op in function.walk():
             if op.name in loop.BUFFERS and (cached := _optional(op, "caches")) is not None:
                 require(cached in self.buffers, op, f"caches '{cached}', which is not a buffer")
+        ports = [*arguments, *map(self._port, end.operands)]
+        for number, fixed in enumerate(self._listed(loop.FIXED)[: len(ports)]):
+            ports[number] = replace(ports[number], fixed=fixed)
         return Program(
             data(function, "sym_name"),
-            arguments,
-            tuple(map(self._port, end.operands)),
+            tuple(ports[: len(arguments)]),
+            tuple(ports[len(arguments) :]),
             self.buffers,
             body,
-            numerics.data,
-            _strings(reordered),
+            cast(Any, numerics.data),
+            self._listed(loop.REORDERED),
             derived=True,
             location=location_of(function),
         )
+
+    def _listed(self, key: str) -> tuple[str, ...]:
+        array = self.function.attributes.get(key, builtin.ArrayAttr([]))
+        fitting = isinstance(array, builtin.ArrayAttr) and all(
+            isinstance(entry, builtin.StringAttr) for entry in array
+        )
+        require(fitting, self.function, f"needs '{key}' to be an array of strings")
+        return _plain(array)
 
     def _port(self, value: SSAValue) -> Port:
         kind = "tensor" if is_tensor(value) else "memref" if is_memref(value) else "scalar"
@@ -159,6 +176,12 @@ class _Reader:
             case "loop.branch":
                 sides = (self._body(block) for region in op.regions for block in region.blocks)
                 yield If(self.names[op.operands[0]], *sides)
+            case "loop.case":
+                # Two schedules of one nest may use the same names.
+                before = deepcopy((self.buffer_names, self.variable_names))
+                then = self._body(body_of(op))
+                self.buffer_names, self.variable_names = before
+                yield Case(tuple(self._constraints(op)), then, self._body(body_of(op, 1)))
             case "loop.while":
                 variable = self._variable(op, data(op, "variable"))
                 head, body = (self._body(region.block, [variable]) for region in op.regions)
@@ -186,13 +209,11 @@ class _Reader:
     def _alloc(self, op: Operation) -> Alloc:
         groups = segments(op)
         buffer = self._declare(op, self._affine(op, "shape", groups[0]))
-        if "origin" not in op.properties:
-            return Alloc(buffer.name, (Affine(),) * len(buffer.shape), buffer.shape)
-        origin, extents = (
-            self._affine(op, "origin", groups[1]),
-            self._affine(op, "extents", groups[2]),
-        )
-        return Alloc(buffer.name, origin, extents)
+        origin, extents = (Affine(),) * len(buffer.shape), buffer.shape
+        if "origin" in op.properties:
+            origin = self._affine(op, "origin", groups[1])
+            extents = self._affine(op, "extents", groups[2])
+        return Alloc(buffer.name, origin, extents, **_options(op, loop.ALLOC_OPTIONS))
 
     def _loop(self, op: Operation) -> Loop:
         variables = [self._variable(op, name) for name in _strings(data(op, "variables"))]
@@ -200,7 +221,7 @@ class _Reader:
         groups = [tuple(islice(bounds, size)) for size in ints(op, "groups")]
         ranges = tuple(map(Range, variables, groups[::2], groups[1::2]))
         body = self._body(body_of(op), variables)
-        return Loop(data(op, "label"), ranges, body, _optional(op, "kind", "serial"))
+        return Loop(data(op, "label"), ranges, body, **_options(op, loop.LOOP_OPTIONS))
 
     def _constraints(self, op: Operation) -> list[Affine]:
         sides = self._affine(op, "constraints")
@@ -237,12 +258,9 @@ class _Reader:
             tuple(checks),
             guards,
             location_of(op),
-            internal="internal" in op.properties,
-            pure="pure" in op.properties,
-            context=_count(op, "context"),
-            reduction=axes[len(axes) - _count(op, "reduction") :],
+            reduction=axes[len(axes) - _options(op, ["reduction"]).get("reduction", 0) :],
             terms=terms,
-            role=_optional(op, "role", "compute"),
+            **_options(op, ("role", "context", *loop.FLAGS)),
         )
 
     def _operand(self, op: Operation, value: SSAValue) -> Expr:
@@ -280,5 +298,4 @@ class _Reader:
                 ends = (terminator(region.block) for region in op.regions)
                 return node("if", [e for end in (op, *ends) for e in self._operands(end)], type)
         require("roundingmode" not in op.properties, op, "cannot have a rounding mode in a stage")
-        predicate = PREDICATES[op.name][integer(op, "predicate")] if op.name in PREDICATES else None
-        return node(op.name, self._operands(op), type, predicate)
+        return node(op.name, self._operands(op), type, predicate_of(op))

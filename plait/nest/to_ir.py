@@ -13,7 +13,7 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint
 
 from plait.dialects import loop
-from plait.dialects.arith import FLOAT_PREDICATES, INTEGER_PREDICATES
+from plait.dialects.arith import PREDICATES
 from plait.dialects.attributes import Elements, ElementsAttr
 from plait.dialects.base import create, int_array, segment_sizes, set_name
 from plait.dialects.builder import Builder
@@ -23,10 +23,9 @@ from plait.nest.affine import Affine
 from plait.nest.affine_maps import to_map
 from plait.nest.expr import Expr
 from plait.nest.storage import coordinates, storage_shape
-from plait.nest.tree import Alloc, Body, Buffer, If, Let, Loop, Program, Stage, While
+from plait.nest.tree import Alloc, Body, Buffer, Case, If, Let, Loop, Program, Stage, While
 from plait.support.names import Names
 
-PREDICATES = {"arith.cmpi": INTEGER_PREDICATES, "arith.cmpf": FLOAT_PREDICATES}
 _WRITTEN_OUT = 16
 """Data with more elements than this is a blob."""
 
@@ -46,8 +45,18 @@ def _type(kind: str, element: str, shape: Iterable[Affine]) -> Any:
     return shaped(cast(Any, scalar_type(element)), sizes)
 
 
-def _strings(texts: Iterable[str]) -> Attribute:
-    return builtin.ArrayAttr(map(builtin.StringAttr, texts))
+def _attribute(value: str | int | tuple[Any, ...]) -> Attribute:
+    if isinstance(value, tuple):
+        return builtin.ArrayAttr(map(_attribute, value))
+    if value is True:
+        return builtin.UnitAttr()
+    return builtin.StringAttr(value) if isinstance(value, str) else builtin.IntegerAttr(value, 64)
+
+
+def _options(node: Alloc | Loop | Stage, keys: Iterable[str]) -> Properties:
+    """Those of these fields that do not have their default values."""
+    changed = (key for key in keys if getattr(node, key) != getattr(type(node), key))
+    return {key: _attribute(getattr(node, key)) for key in changed}
 
 
 def _sides(constraint: Affine) -> tuple[Affine, Affine]:
@@ -124,7 +133,9 @@ class _Writer:
         function = create("func.func", (), (), properties, [Region(self.block)], program.location)
         function.attributes[loop.NUMERICS] = builtin.StringAttr(program.numerics)
         if program.reordered:
-            function.attributes[loop.REORDERED] = _strings(program.reordered)
+            function.attributes[loop.REORDERED] = _attribute(program.reordered)
+        if any(fixed := tuple(port.fixed for port in (*program.arguments, *program.results))):
+            function.attributes[loop.FIXED] = _attribute(fixed)
         return function
 
     def _results(self) -> None:
@@ -205,6 +216,10 @@ class _Writer:
                     branch = self.build.op("loop.branch", [self.buffers[node.flag]], blocks=blocks)
                     if not node.otherwise:
                         branch.add_region(Region())
+                case Case():
+                    pairs, operands = self._constraints(node.conditions)
+                    blocks = list(map(self._region, node.bodies))
+                    self.build.op("loop.case", operands, (), {"constraints": pairs}, blocks)
                 case While():
                     hints = [self._hint(node.variable)]
                     blocks = [self._region(side, [node.variable], hints) for side in node.bodies]
@@ -219,6 +234,7 @@ class _Writer:
         known, groups = self._storage(buffer), [list[SSAValue]() for _ in range(3)]
         for number, (key, results) in enumerate(lists.items()):
             known[key], groups[number] = self._map(results)
+        known |= _options(alloc, loop.ALLOC_OPTIONS)
         type = _type("memref", buffer.element, storage_shape(buffer, alloc))
         operands, known = (
             [value for group in groups for value in group],
@@ -231,12 +247,11 @@ class _Writer:
         bounds, operands = self._map([bound for group in groups for bound in group])
         known = {
             "label": builtin.StringAttr(node.label),
-            "variables": _strings(node.variables),
+            "variables": _attribute(node.variables),
             "bounds": bounds,
             "groups": int_array(map(len, groups)),
         }
-        if node.kind != "serial":
-            known["kind"] = builtin.StringAttr(node.kind)
+        known |= _options(node, loop.LOOP_OPTIONS)
         block = self._region(node.body, node.variables, list(map(self._hint, node.variables)))
         self.build.op("loop.for", operands, (), known, [block])
 
@@ -247,14 +262,12 @@ class _Writer:
         known = {
             "name": builtin.StringAttr(stage.name),
             "serial": builtin.IntegerAttr(stage.serial, 64),
-            "axes": _strings(stage.axes),
+            "axes": _attribute(stage.axes),
             "binding": binding,
         }
-        counts = {"context": stage.context, "reduction": len(stage.reduction)}
-        known |= {key: builtin.IntegerAttr(n, 64) for key, n in counts.items() if n}
-        known |= {flag: builtin.UnitAttr() for flag in loop.FLAGS if getattr(stage, flag)}
-        if stage.role != "compute":
-            known["role"] = builtin.StringAttr(stage.role)
+        known |= _options(stage, ("role", "context", *loop.FLAGS))
+        if stage.reduction:
+            known["reduction"] = _attribute(len(stage.reduction))
         hints = (axis.removeprefix(f"{stage.name}.") for axis in stage.axes)
         with self._block(stage.axes, hints) as block:
             lists = self._constraints(stage.domain), self._constraints(stage.terms), guards

@@ -45,7 +45,7 @@ def loop_for(p: Printer, op: Operation, syntax: Syntax) -> Pieces:
         )
     )
     yield from (_word(op, "kind"), quoted(data(op, "label")), f"({', '.join(ranges)})")
-    yield from (body, p.attributes(op, *syntax.inherent))
+    yield from (body, p.attributes(op, "kind", "label", "variables", "bounds", "groups"))
 
 
 @writer
@@ -68,11 +68,20 @@ def loop_stage(p: Printer, op: Operation, syntax: Syntax) -> Pieces:
     yield from (body, p.attributes(op, *syntax.inherent))
 
 
+def _constraints(p: Printer, op: Operation) -> str:
+    sides = subscripts(p, data(op, "constraints"), op.operands)
+    return f"({', '.join(f'{a} <= {b}' for a, b in zip(sides[::2], sides[1::2]))})"
+
+
 @writer
 def loop_constraints(p: Printer, op: Operation, _: Syntax) -> Pieces:
-    sides = subscripts(p, data(op, "constraints"), op.operands)
-    pairs = (f"{small} <= {large}" for small, large in zip(sides[::2], sides[1::2]))
-    return f"({', '.join(pairs)})", p.attributes(op, "constraints")
+    return _constraints(p, op), p.attributes(op, "constraints")
+
+
+@writer
+def loop_case(p: Printer, op: Operation, syntax: Syntax) -> Pieces:
+    then, otherwise = (p.region(region, syntax.terminator) for region in op.regions)
+    return _constraints(p, op), then, "else", otherwise, p.attributes(op, "constraints")
 
 
 @writer

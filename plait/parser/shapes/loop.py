@@ -98,6 +98,14 @@ def loop_constraints(op: Draft, constraints: Parts, attributes: Entries) -> None
     op.annotate(attributes)
 
 
+def loop_case(
+    op: Draft, constraints: Parts, then: Parts, otherwise: Parts, attributes: Entries
+) -> None:
+    loop_constraints(op, constraints, attributes)
+    op.add_region(then)
+    op.add_region(otherwise)
+
+
 def loop_branch(
     op: Draft, flag: Token, then: Parts, otherwise: Parts | None, attributes: Entries
 ) -> None:
@@ -117,4 +125,4 @@ def loop_while(
     op.annotate(attributes)
 
 
-SHAPES = (loop_for, loop_stage, loop_constraints, loop_branch, loop_while)
+SHAPES = (loop_for, loop_stage, loop_constraints, loop_case, loop_branch, loop_while)

@@ -15,7 +15,7 @@ from plait.nest.folding import all_of
 from plait.transforms.to_loop.arrays import Value
 from plait.transforms.to_loop.conditions import choose, compare, negated
 from plait.transforms.to_loop.conversion import Conversion, rule
-from plait.transforms.to_loop.joins import Arm, join
+from plait.transforms.to_loop.joins import Arm, join, resolved
 from plait.transforms.to_loop.scalars import evaluate
 
 _EXPRESSIONS = {
@@ -64,7 +64,7 @@ def _branch(state: Conversion, op: Operation, test: Expr, *sides: Side) -> Seque
         return [choose(test, a, b) for a, b in pairs if isinstance(a, Expr) and isinstance(b, Expr)]
     results = join(state, op, op.results, arms)
     state.nest.branch(arms[0].scope, arms[1].scope)
-    return results
+    return [resolved(state, result) for result in results]
 
 
 def _prepare(state: Conversion, op: Operation) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 from plait.dialects.scalars import bit_width
@@ -38,7 +39,7 @@ class Axis:
     starts: tuple[Affine, ...]
     ends: tuple[Affine, ...]
 
-    @property
+    @cached_property
     def constraints(self) -> tuple[Affine, ...]:
         own = Affine.of(self.variable)
         bounds = [*(own - start for start in self.starts), *(end - 1 - own for end in self.ends)]

@@ -6,20 +6,19 @@ is one of those known before the loop, and what is carried is its number.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from xdsl.ir import Operation, SSAValue
 
 from plait.dialects.base import unsupported
 from plait.dialects.shapes import is_tensor
-from plait.nest.expr import Expr, index, load
+from plait.nest.expr import Expr, load
 from plait.nest.tree import Store
 from plait.transforms.to_loop.arrays import Array, Value, View, buffers_of
-from plait.transforms.to_loop.conditions import compare, first_of
 from plait.transforms.to_loop.conversion import Conversion
-from plait.transforms.to_loop.joins import chosen
-from plait.transforms.to_loop.liveness import captured
+from plait.transforms.to_loop.joins import Numbered, number_of, resolved
+from plait.transforms.to_loop.liveness import captured, is_handed_on
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,6 @@ class Carried:
         """Set the values up before the loop. One that is `yielded` as it came needs no place."""
         self.state, self.op = state, op
         fixed = {name for name, value in zip(names, yielded) if name is value}
-        self._outer = [*op.operands, *(v for v in captured(op) if v in yielded)]
         self._slots: list[_Cell | _Tensor | Array] = []
         for first, name in zip(initial, names):
             value, stem = first if isinstance(first, Expr) else state.value(first), state.stem(name)
@@ -70,7 +68,8 @@ class Carried:
         return _Cell(stem, load(buffer, (), value.type), candidates)
 
     def _candidates(self, first: Array) -> tuple[View, ...]:
-        arrays = (self.state.value(name) for name in self._outer if not is_tensor(name))
+        outer = [*self.op.operands, *filter(is_handed_on, captured(self.op))]
+        arrays = (self.state.value(name) for name in outer if not is_tensor(name))
         views = (v for array in arrays if not isinstance(array, Expr) for _, v in array.options)
         kind = first.element, len(first.shape)
         return tuple(dict.fromkeys(v for v in views if (v.element, len(v.shape)) == kind))
@@ -78,21 +77,18 @@ class Carried:
     def _number(self, memref: Array, candidates: Sequence[View]) -> Expr:
         if any(view not in candidates for _, view in memref.options):
             raise unsupported(self.op, "it carries a memref that is made inside it")
-        return first_of([(test, index(candidates.index(view))) for test, view in memref.options])
+        return number_of(memref, candidates)
 
     def current(self) -> list[Value]:
         """The values at the start of a trip, or after the loop."""
-        values: list[Value] = []
-        for slot in self._slots:
-            if isinstance(slot, _Cell) and slot.candidates:
-                number = self.state.nest.affine(slot.value, slot.stem)
-                options = [(compare("eq", number, n), v) for n, v in enumerate(slot.candidates)]
-                values.append(chosen(self.state, options))
-            elif isinstance(slot, _Cell):
-                values.append(slot.value)
-            else:
-                values.append(slot.view if isinstance(slot, _Tensor) else slot)
-        return values
+        return [self._current(slot) for slot in self._slots]
+
+    def _current(self, slot: _Cell | _Tensor | Array) -> Value:
+        if isinstance(slot, _Cell) and slot.candidates:
+            return resolved(self.state, Numbered(slot.stem, slot.value, slot.candidates))
+        if isinstance(slot, _Cell):
+            return slot.value
+        return slot.view if isinstance(slot, _Tensor) else slot
 
     def update(self, values: Sequence[Value]) -> None:
         """Replace all the values at once, at the end of a trip."""
@@ -112,12 +108,7 @@ class Carried:
     def _update_scalars(self, stores: dict[Store, str]) -> None:
         """Each store waits for those that read what it writes. A cycle is one stage."""
         while stores:
-            free = (
-                store
-                for store in stores
-                if all(other is store or store.buffer not in other.value.reads for other in stores)
-            )
-            group = [first] if (first := next(free, None)) else list(stores)
+            group = min((_with_readers(store, stores) for store in stores), key=len)
             self.state.nest.emit(stores[group[0]], group)
             for store in group:
                 del stores[store]
@@ -139,3 +130,11 @@ class Carried:
             raise unsupported(self.op, f"the shape of '{slot.stem}' changes from trip to trip")
         what = f"every value that a loop carries as '{slot.stem}'"
         self.state.checks.require_shape(source.shape, slot.view.shape, what)
+
+
+def _with_readers(first: Store, stores: Collection[Store]) -> list[Store]:
+    """The store, and all the others that need an old value which these overwrite."""
+    group = [first]
+    for member in group:
+        group += [s for s in stores if member.buffer in s.value.reads and s not in group]
+    return group

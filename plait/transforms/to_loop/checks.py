@@ -44,7 +44,8 @@ class Checks:
 
     def require_sizes(self, sizes: Iterable[Affine]) -> None:
         for size in sizes:
-            self.require(compare("sge", size, 0, self.nest.facts), "a size is negative")
+            if not self.nest.facts.proves(size):
+                self.require(holds(size), "a size is negative")
 
     def require_shape(self, shape: Sequence[Affine], wanted: Sequence[Affine], what: str) -> None:
         for dimension, sizes in enumerate(zip(shape, wanted)):

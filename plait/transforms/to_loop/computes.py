@@ -1,7 +1,7 @@
 """Converts te.compute to a perfect nest around one pure stage.
 
-A reduction whose bounds are not affine, such as a row of a sparse matrix, or whose result
-is tested, does not fit one stage. It becomes ordinary loops around ordinary stages.
+A reduction whose bounds are not affine (a row of a sparse matrix, say), or that other ops follow,
+does not fit one stage. It becomes ordinary loops around ordinary stages.
 """
 
 from __future__ import annotations

@@ -15,7 +15,7 @@ from typing import TypeVar
 from xdsl.ir import Block, Operation, SSAValue
 
 from plait.dialects.base import location_of, unsupported
-from plait.dialects.shapes import Mixed, element_name, element_of, mixed, shape_of
+from plait.dialects.shapes import Mixed, element_name, mixed, shape_of
 from plait.dialects.structure import producer, symbol, terminator
 from plait.nest.affine import Affine
 from plait.nest.expr import TRUE, Expr, index, postorder
@@ -88,7 +88,7 @@ class Conversion:
             raise unsupported(op)
         for result in op.results:
             if not element_name(result) or result.type.name == "vector":
-                raise unsupported(op, f"plait does not compute with {element_of(result)} here")
+                raise unsupported(op, f"plait does not compute with {result.type} here")
         self.nest.location = location_of(op)
         values = RULES[op.name](self, op)
         if values is not None:

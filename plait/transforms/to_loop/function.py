@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Literal
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from plait.dialects.base import location_of, unsupported
 from plait.dialects.scalars import scalar_name
@@ -54,10 +54,9 @@ def _kind(op: Operation, value: SSAValue) -> Literal["scalar", "tensor", "memref
     raise unsupported(op, f"a caller cannot pass or receive a {value.type}")
 
 
-def _argument(state: Conversion, function: Operation, value: SSAValue) -> Port:
+def _argument(state: Conversion, function: Operation, value: BlockArgument) -> Port:
     nest, kind, element = state.nest, _kind(function, value), element_name(value)
-    number = list(body_of(function).args).index(value)
-    name = nest.buffer_names.claim(value.name_hint or f"arg{number}")
+    name = nest.buffer_names.claim(value.name_hint or f"arg{value.index}")
     state.name(value, name)
     shape = [
         _size_symbol(state, f"{name}.{dimension}") if size == DYNAMIC else Affine(size)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
@@ -22,7 +23,7 @@ from plait.transforms.to_loop.arrays import (
     variables_of,
 )
 from plait.transforms.to_loop.builder import Scope
-from plait.transforms.to_loop.conditions import first_of, negated
+from plait.transforms.to_loop.conditions import compare, first_of, negated
 from plait.transforms.to_loop.conversion import Conversion
 
 
@@ -41,15 +42,28 @@ class Arm(NamedTuple):
         )
 
 
-def stable(state: Conversion, test: Expr) -> Expr:
-    """A condition as an affine one, which no later write can change."""
-    if test.op == "holds" or test.number is not None:
-        return test
-    flag = apply("arith.index_castui", [test], "index")
-    return holds(state.nest.affine(flag, "choice") - 1)
+@dataclass(frozen=True)
+class Numbered:
+    """A memref that is known by its number among some candidates."""
+
+    stem: str
+    number: Expr
+    candidates: tuple[View, ...]
 
 
-def chosen(state: Conversion, options: Sequence[tuple[Expr, View]]) -> Array:
+def number_of(memref: Array, candidates: Sequence[View]) -> Expr:
+    return first_of([(test, index(candidates.index(view))) for test, view in memref.options])
+
+
+def resolved(state: Conversion, value: Value | Numbered) -> Value:
+    """The value as it is at this point."""
+    if not isinstance(value, Numbered):
+        return value
+    number = state.nest.affine(value.number, value.stem)
+    return _chosen(state, [(compare("eq", number, n), v) for n, v in enumerate(value.candidates)])
+
+
+def _chosen(state: Conversion, options: Sequence[tuple[Expr, View]]) -> Array:
     """The one of these memrefs whose affine condition holds."""
     if all(view is options[0][1] for _, view in options):
         return options[0][1]
@@ -66,17 +80,18 @@ def _shape(state: Conversion, options: Sequence[tuple[Expr, Array]]) -> Shape:
 def select_array(state: Conversion, test: Expr, then: Array, otherwise: Array) -> Array:
     if test.number is not None or then is otherwise:
         return then if test is TRUE else otherwise
-    test = stable(state, test)
+    if test.op != "holds":  # A symbol, unlike a load, cannot be changed by a later write.
+        test = holds(state.nest.affine(apply("arith.index_castui", [test], "index"), "choice") - 1)
     sides = ((test, then), (negated(test), otherwise))
-    return chosen(state, [(all_of([t, own]), v) for t, side in sides for own, v in side.options])
+    return _chosen(state, [(all_of([t, own]), v) for t, side in sides for own, v in side.options])
 
 
 def join(
     state: Conversion, op: Operation, names: Sequence[SSAValue], arms: Sequence[Arm]
-) -> list[Value]:
-    """The values that the arms yield, as seen outside them. There are one or two arms, and what
-    this adds to the present scope must come before them."""
-    joined: list[Value] = []
+) -> list[Value | Numbered]:
+    """The values that the arms yield, as seen outside them. The caller adds the arms to the tree
+    afterwards, and then resolves these."""
+    joined: list[Value | Numbered] = []
     for number, name in enumerate(names):
         values = [arm.values[number] for arm in arms]
         if all(v is values[0] and not arm.hides(v) for arm, v in zip(arms, values)):
@@ -91,7 +106,7 @@ def join(
         elif is_tensor(name):
             joined.append(_join_tensors(state, op, state.stem(name), arms, arrays))
         else:
-            joined.append(_join_memrefs(state, op, arms, arrays))
+            joined.append(_join_memrefs(state, op, state.stem(name), arms, arrays))
     return joined
 
 
@@ -123,17 +138,23 @@ def _join_tensors(
 
 
 def _join_memrefs(
-    state: Conversion, op: Operation, arms: Sequence[Arm], arrays: list[Array]
-) -> Array:
+    state: Conversion, op: Operation, stem: str, arms: Sequence[Arm], arrays: list[Array]
+) -> Numbered:
     for arm, array in zip(arms, arrays):
         for node in list(arm.scope.nodes):
             if isinstance(node, Alloc) and node.buffer in buffers_of(array):
-                shape = state.nest.buffers[node.buffer].shape
-                _require_outer_sizes(op, arm, shape)
-                if len(arms) == 1 or not all(map(state.facts.proves, shape)):
-                    raise unsupported(op, "it yields a memref that it allocates")
-                arm.scope.nodes.remove(node)
-                state.nest.scope.nodes.append(node)
-        if arm.hides(array):
+                _allocate_before(state, op, arm, node)
+        if any(arm.hides(view) for _, view in array.options):
             raise unsupported(op, "it yields a view whose place or size is computed inside it")
-    return select_array(state, arms[0].scope.condition, *arrays)
+    candidates = tuple(dict.fromkeys(view for array in arrays for _, view in array.options))
+    numbers = [number_of(array, candidates) for array in arrays]
+    return Numbered(stem, _join_scalars(state, stem, arms, numbers), candidates)
+
+
+def _allocate_before(state: Conversion, op: Operation, arm: Arm, alloc: Alloc) -> None:
+    shape = state.nest.buffers[alloc.buffer].shape
+    _require_outer_sizes(op, arm, shape)
+    if arm.scope.kind == "while" or not all(map(state.facts.proves, shape)):
+        raise unsupported(op, "it yields a memref that it allocates")
+    arm.scope.nodes.remove(alloc)
+    state.nest.scope.nodes.append(alloc)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, Operation, OpResult, SSAValue
+from xdsl.traits import IsTerminator
 
 from plait.dialects.scalars import scalar_name
 
@@ -71,16 +72,22 @@ def captured(op: Operation) -> list[SSAValue]:
     return [value for value in dict.fromkeys(used) if _block_of(value) not in blocks]
 
 
+def is_handed_on(value: SSAValue) -> bool:
+    """Whether another value may turn out to be this one."""
+    users = (use.operation for use in value.uses)
+    return any(
+        u.name in LOOPS or u.name == "arith.select" or u.has_trait(IsTerminator) for u in users
+    )
+
+
 def written(op: Operation) -> Iterator[SSAValue]:
     """The arrays that the op and its regions may write. Handing one on counts as writing it."""
     for inner in op.walk():
         if inner.name in _READERS or inner.name in VIEWS:
             continue
         for value in inner.operands[inner.name in _COPIES :]:
-            while isinstance(view := value.owner, Operation) and view.name in VIEWS:
-                if view.name == "memref.distinct_objects":
-                    value = view.operands[list(view.results).index(value)]
-                else:
-                    value = view.operands[0]
+            while isinstance(value, OpResult) and value.op.name in VIEWS:
+                in_step = value.op.name == "memref.distinct_objects"
+                value = value.op.operands[value.index if in_step else 0]
             if scalar_name(value.type) is None:
                 yield value

@@ -23,7 +23,7 @@ from plait.transforms.to_loop.builder import Axis
 from plait.transforms.to_loop.carried import Carried
 from plait.transforms.to_loop.conditions import arithmetic, compare, operands_of
 from plait.transforms.to_loop.conversion import Conversion, rule
-from plait.transforms.to_loop.joins import Arm, join
+from plait.transforms.to_loop.joins import Arm, join, resolved
 from plait.transforms.to_loop.memrefs import atomic_op, combined
 from plait.transforms.to_loop.scalars import apply_map, folded, narrowed
 from plait.transforms.to_loop.tensors import write_slice
@@ -218,13 +218,14 @@ def _while(state: Conversion, op: Operation) -> list[Value]:
     with nest.inside(head):
         nest.emit(f"{flag}#set", [Store(flag, (), again)], internal=True)
     with state.inside(nest.loop_scope(axis, "while")) as body:
-        carried.update(state.values(state.run(after, results).operands))
+        end = state.run(after, [resolved(state, result) for result in results])
+        carried.update(state.values(end.operands))
     nest.scope.nodes.append(While(axis.variable, tuple(head.nodes), flag, tuple(body.nodes)))
-    return results
+    return [resolved(state, result) for result in results]
 
 
 def _returning(op: Operation) -> list[SSAValue]:
     """What a while loop's body yields, seen as the values that its head passed on."""
     after = body_of(op, 1)
-    passed = dict(zip(after.args, terminator(body_of(op)).operands[1:]))
+    passed = dict[SSAValue, SSAValue](zip(after.args, terminator(body_of(op)).operands[1:]))
     return [passed.get(value, value) for value in terminator(after).operands]

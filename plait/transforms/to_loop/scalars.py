@@ -19,11 +19,11 @@ from xdsl.ir.affine import (
     AffineSymExpr,
 )
 
-from plait.dialects.arith import FLOAT_PREDICATES, INTEGER_PREDICATES
+from plait.dialects.arith import predicate_of
 from plait.dialects.attributes import ElementsAttr
 from plait.dialects.base import OPS, ints, segments, unsupported
-from plait.dialects.scalars import bit_width, is_float, numpy_type
-from plait.dialects.shapes import element_name, is_memref, is_ranked, mixed
+from plait.dialects.scalars import bit_width, is_float, numpy_type, scalar_name
+from plait.dialects.shapes import element_name, is_memref, mixed
 from plait.dialects.structure import data, integer
 from plait.nest.affine import between
 from plait.nest.expr import AFFINE_TYPES, FALSE, TRUE, Expr, constant, index
@@ -43,7 +43,6 @@ from plait.transforms.to_loop.conditions import (
 from plait.transforms.to_loop.conversion import Conversion, rule
 from plait.transforms.to_loop.joins import select_array
 
-_PREDICATES = {"arith.cmpi": INTEGER_PREDICATES, "arith.cmpf": FLOAT_PREDICATES}
 _CASTS = ("arith.extsi", "arith.trunci", "arith.index_cast")
 _SIGNED = {
     *("arith.addi", "arith.subi", "arith.muli", "arith.minsi", "arith.maxsi", "arith.cmpi"),
@@ -65,12 +64,11 @@ def _elementwise(state: Conversion, op: Operation) -> Value:
         _require_divisor(state, args[1])
     if op.name == "math.ipowi":
         _require_invertible(state, *args)
-    predicate = _PREDICATES[op.name][integer(op, "predicate")] if op.name in _PREDICATES else None
-    return folded(op.name, args, type, predicate, state.facts)
+    return folded(op.name, args, type, predicate_of(op), state.facts)
 
 
 def _operands(state: Conversion, op: Operation) -> list[Expr]:
-    if any(map(is_ranked, op.results)):
+    if not all(map(scalar_name, op.result_types)):
         raise unsupported(op, "its results are not scalars")
     return state.scalars(op.operands)
 
