@@ -259,7 +259,7 @@ class Loop(_Parent):
     @property
     def name(self) -> str:
         """One name that it answers to. A stage's variables start with the stage's name."""
-        stages = sorted(self.stages, key=lambda stage: stage.internal)
+        stages = sorted(self.stages, key=lambda s: (s.internal, s.role.startswith("copy"), s.pure))
         own = (s for s in stages if self.variables[0].startswith((f"{s.name}.", f"{s.name}/")))
         owner = next((stage.name for stage in chain(own, stages)), "")
         return f"{owner}.{self.label_for(owner)}"

@@ -48,6 +48,15 @@ def _source_orders(a: Statement, b: Statement, view: View) -> Iterator[list[Affi
         yield equal(first, second)
 
 
+def _keeps_source_order(a: Statement, b: Statement, in_text: bool) -> bool:
+    """Whether it is plain, without isl, that no point of `b` has moved ahead of one of `a`."""
+    if in_text and a.stage.serial < b.stage.serial:
+        return False
+    shared = sum(name in b.stage.axes for name in a.stage.axes)
+    counted = sum(level.counts for level in a.levels[: common_depth(a, b)])
+    return shared == counted and (not shared or (a.is_as_written and b.is_as_written))
+
+
 def check_order(context: Context, buffer: str) -> None:
     """For a buffer that is updated in place. An access to one of its caches counts as its own."""
     family = [name for name in context.buffers if context.root(name) == buffer]
@@ -56,13 +65,7 @@ def check_order(context: Context, buffer: str) -> None:
         return
     for a, b in product(users, users):
         in_text = context.place(b) < context.place(a)
-        swapped = in_text and a.stage.serial < b.stage.serial
-        depth = common_depth(a, b)
-        if not context.is_changed(a, b) or not (depth or swapped):
-            continue
-        shared = sum(name in b.stage.axes for name in a.stage.axes)
-        counted = sum(level.counts for level in a.levels[:depth])
-        if a.is_as_written and b.is_as_written and not swapped and shared == counted:
+        if not context.is_changed(a, b) or _keeps_source_order(a, b, in_text):
             continue
         for view, order in earlier(a, b, a.scope(buffer), in_text):
             for x, y in _conflicts(a, b, family):

@@ -42,6 +42,7 @@ class Regions:
         self.points = cache(self._points)
         self.box = cache(self._box)
         self._projected = cache(self._project)
+        self._begun: set[Attached] = set()
 
     def _facts(self, loops: tuple[Loop, ...]) -> Facts:
         """What holds inside these loops."""
@@ -118,6 +119,9 @@ class Regions:
     def _box(self, attached: Attached) -> list[Span]:
         """The box of the buffer that decides what is attached here, in one iteration."""
         site, name = self.sites[attached], attached.stage
+        if attached in self._begun:
+            raise ScheduleError(f"what {name} has to cover would depend on what it covers")
+        self._begun.add(attached)
         around = site.loops[-1].stages
         if attached.follows:
             users = [s for s in around if s.name == attached.follows][-1:]

@@ -78,6 +78,8 @@ def _redirected(body: Body, caches: Mapping[str, Buffer], writes: bool) -> Body:
     def change(node: Node) -> list[Node] | None:
         if not isinstance(node, Stage) or (node.reads | node.writes).isdisjoint(caches):
             return None
+        if node.pure and not writes and not node.writes.isdisjoint(caches):
+            return None  # A reduction's running values are not a read of its result.
         if node.role == "copy_out" and not node.reads.isdisjoint(caches):
             raise ScheduleError(f"{node.name} is a write cache inside that loop")
         if node.role == "copy_in" or (node.role == "copy_out" and writes):
@@ -121,7 +123,7 @@ def reuse_at(program: Program, name: str, loop_name: str) -> tuple[Program, str]
 
 
 def _filling(buffer: Buffer, cache: Buffer, scope: Node, where: str) -> Body:
-    users = [stage for stage in scope.stages if buffer.name in stage.reads]
+    users = [s for s in scope.stages if buffer.name in (s.reads - s.writes if s.pure else s.reads)]
     if not users:
         raise ScheduleError(f"nothing in {where} reads {buffer.name}")
     return Alloc(cache.name), _copy(cache.name, [(buffer, cache)], users[0], inward=True)

@@ -1,0 +1,106 @@
+"""Draws directives for a schedule: plausible ones for the most part, legal or not."""
+
+from plait.nest.tree import Loop
+
+NAMES = (
+    "split tile reorder fuse skew merge fission peel specialize compute_at reverse_compute_at "
+    "store_at inline reuse_at cache_read cache_write fold transform_layout prefetch rfactor "
+    "accumulate_in vectorize unroll parallel"
+).split()
+_WEIGHTS = {"split": 2, "reorder": 2, "compute_at": 4, "reuse_at": 3, "vectorize": 2, "parallel": 2}
+_SIZES = [1, 2, 2, 3, 4, 4, 5, 8, 16]
+_CONDITIONS = ["extent % 8 == 0", "extent <= 8", "extent >= 3 and extent < 16"]
+
+
+def draw(random, schedule):
+    """A directive's name, and its arguments."""
+    for _ in range(100):
+        name = random.choices(NAMES, [_WEIGHTS.get(name, 1) for name in NAMES])[0]
+        try:
+            return name, _arguments(random, schedule, name)
+        except (IndexError, ValueError):
+            continue  # The program has nothing for this directive to name.
+    return "unroll", ("none",)
+
+
+def _arguments(random, schedule, name):
+    program, pick = schedule._scheduling.program, random.choice
+    stages = {stage.name: stage for stage in program.stages if not stage.internal}
+    stage = pick(list(stages.values()))
+    loops = schedule.loops(stage.name)
+    inputs = sorted(stage.reads - (stage.writes if stage.pure else set()))
+    temporaries = [b for b in program.buffers.values() if b.role == "temporary" and b.shape]
+    readers = [s for s in stages.values() if s is not stage and s.reads & stage.writes]
+
+    def around_a_reader():
+        """A loop of a reader, or of one of the stages that the reader is placed in."""
+        reader = pick(readers)
+        hosts = [s.name for s in program.nests[reader.name].stages if s.name in stages]
+        return pick(schedule.loops(reader.name if random.random() < 0.7 else pick(hosts)))
+
+    def adjacent(count):
+        start = random.randrange(len(loops) - count + 1)
+        return loops[start : start + count]
+
+    match name:
+        case "split":
+            return pick(loops), pick(_SIZES)
+        case "tile":
+            return adjacent(2), [pick(_SIZES), pick(_SIZES)]
+        case "reorder":
+            return tuple(random.sample(loops, pick([2, 2, 3])))
+        case "fuse":
+            return tuple(adjacent(pick([2, 2, 3])))
+        case "skew":
+            return *adjacent(2), pick([1, 1, 2, -1])
+        case "merge":
+            names = list(stages)
+            other = names[names.index(stage.name) + 1]
+            depth = pick([0, 0, 1])
+            return loops[depth], schedule.loops(other)[depth]
+        case "fission":
+            nest = program.nests[stage.name]
+            shared = isinstance(nest, Loop) and len(nest.stages) > 1
+            return pick(loops if shared else []), stage.name
+        case "peel":
+            return pick(loops), pick([0, 1, 2]), pick([0, 1, 3])
+        case "specialize":
+            dynamic = any(v.startswith("%") for c in stage.domain for v in c.variables)
+            return pick(loops[:1] if dynamic else []), pick(_CONDITIONS)
+        case "compute_at":
+            return stage.name, around_a_reader()
+        case "store_at":
+            return stage.name, around_a_reader() if random.random() < 0.8 else pick(readers).name
+        case "reverse_compute_at":
+            return pick(readers).name, pick(loops[:3])
+        case "inline":
+            return (stage.name,) if readers else pick([])
+        case "reuse_at" | "cache_read":
+            return pick(inputs), pick(loops)
+        case "cache_write":
+            return stage.name, pick(loops)
+        case "fold":
+            buffer = pick(temporaries)
+            return buffer.name, random.randrange(len(buffer.shape)), pick(_SIZES)
+        case "transform_layout":
+            buffer = pick(temporaries)
+            return buffer.name, _layout(random)
+        case "prefetch":
+            return pick(inputs), pick(loops), pick([1, 2, 8])
+        case "rfactor":
+            return (pick(loops[-2:] if stage.reduction else []),)
+        case "accumulate_in":
+            return pick([stage.name] * bool(stage.reduction)), pick(["i64", "i64", "f64"])
+    return (pick(loops),)
+
+
+def _layout(random):
+    size = random.choice([2, 3, 4])
+    return random.choice(
+        [
+            lambda *i: i[::-1],
+            lambda *i: (i[-1] // size, *i[:-1], i[-1] % size),
+            lambda *i: (*i[:-1], i[-1] + size),
+            lambda *i: (*i[:-1], i[-1] // size),
+        ]
+    )
