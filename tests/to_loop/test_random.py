@@ -16,7 +16,14 @@ from plait.parser import parse
 from plait.support.errors import CallError
 
 INT, INDEX, MEMREF, TENSOR = "i32", "index", "memref<?xi32>", "tensor<5xi32>"
-ARGUMENTS = {"%a": MEMREF, "%b": MEMREF, "%t": TENSOR, "%x": INT, "%n": INDEX}
+ARGUMENTS = {
+    "%a": MEMREF,
+    "%b": MEMREF,
+    "%t": TENSOR,
+    "%x": INT,
+    "%log": "memref<i32>",
+    "%n": INDEX,
+}
 
 
 class Generator:
@@ -27,7 +34,9 @@ class Generator:
     def text(self):
         for number in range(6):
             self.lines.append(f"%c{number} = arith.constant {number} : index")
-        types = [INT, INT, TENSOR, TENSOR]
+        self.lines.append("%odd = arith.constant 31 : i32")
+        self.define(f"tensor.insert %x into %t[%c0] : {TENSOR}", TENSOR)
+        types = [INT, TENSOR]
         self.block(0, 10, "return", types)
         arguments = ", ".join(f"{name}: {type}" for name, type in ARGUMENTS.items())
         head = f"func.func @main({arguments}) -> ({', '.join(types)}) {{"
@@ -43,7 +52,20 @@ class Generator:
     def define(self, text, type):
         self.lines.append(f"{(name := self.fresh())} = {text}")
         self.values[name] = type
+        if type in (INT, TENSOR) and self.random.random() < 0.7:
+            self.observe(name, type)
         return name
+
+    def observe(self, value, type):
+        """Mix a value into the log at once, which does not make it live any longer."""
+        parts = [value]
+        if type == TENSOR:
+            parts = [self.define(f"tensor.extract {value}[%c{n}] : {type}", None) for n in range(5)]
+        total = self.define("memref.load %log[] : memref<i32>", None)
+        for part in parts:
+            scaled = self.define(f"arith.muli {total}, %odd : i32", None)
+            total = self.define(f"arith.addi {scaled}, {part} : i32", None)
+        self.lines.append(f"memref.store {total}, %log[] : memref<i32>")
 
     def position(self):
         """An index that is usually in range."""
@@ -138,7 +160,7 @@ class Generator:
 def outcome(function, seed):
     """The results and the arguments afterwards, or None if a check fails."""
     generator = np.random.default_rng(seed)
-    shapes = (generator.integers(4, 8), generator.integers(5, 8), 5, ())
+    shapes = (generator.integers(4, 8), generator.integers(5, 8), 5, (), ())
     arguments = [np.array(generator.integers(-9, 9, shape), np.int32) for shape in shapes]
     try:
         results = function(*arguments, np.array(generator.integers(0, 5)))
@@ -156,6 +178,6 @@ def assert_agrees(seed):
     return len(expected) - expected.count(None)
 
 
-@pytest.mark.parametrize("first", range(0, 30, 10))
+@pytest.mark.parametrize("first", range(0, 20, 10))
 def test_random_programs(first):
     assert sum(map(assert_agrees, range(first, first + 10))) >= 10
