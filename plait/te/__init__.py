@@ -6,7 +6,8 @@ total = te.compute((64,), lambda i: te.sum(a[i, k], axis=k), name="total")
 module = te.module([a], [total])
 """
 
-from plait.te.expr import Expr, const, floordiv, floormod, if_then_else, maximum, minimum, power
+from plait.te.choices import if_then_else
+from plait.te.expr import Expr, const, floordiv, floormod, maximum, minimum, power
 from plait.te.functions import (
     abs,
     acos,

@@ -23,7 +23,8 @@ from plait.dialects.scalars import scalar_type
 from plait.dialects.shapes import DYNAMIC, INDEX, element_name
 from plait.support.errors import VerifyError
 from plait.te import functions
-from plait.te.expr import Affine, Choice, Constant, Expr, Fitted, Variable, if_then_else
+from plait.te.choices import Choice, if_then_else
+from plait.te.expr import Affine, Constant, Expr, Fitted, Variable
 from plait.te.graph import Node
 from plait.te.names import Names, hint
 from plait.te.nesting import Span

@@ -15,7 +15,7 @@ from plait.support.fixed_point import MOST_BITS, Mode
 from plait.te import dtypes, widths
 from plait.te.dtypes import BOOL, DEFAULT_MODE, INDEX, Number
 from plait.te.forms import Form
-from plait.te.graph import Node, common, mistake
+from plait.te.graph import Node, mistake
 from plait.te.widths import Range
 
 Operand: TypeAlias = "Expr | Number | np.generic"
@@ -100,6 +100,8 @@ class Expr(Node):
         return Expr("arith.negf", [self], self.dtype) if is_float(self.dtype) else 0 - self
 
     def __abs__(self) -> Expr:
+        if is_fixed(self.dtype) and dtypes.limits(self.dtype)[0] == 0:
+            return self
         if self.dtype in (INDEX, BOOL) or is_fixed(self.dtype):
             return maximum(self, -self)
         return Expr("math.absf" if is_float(self.dtype) else "math.absi", [self], self.dtype)
@@ -136,19 +138,6 @@ class Affine(Expr):
     def __init__(self, op: str, forms: Sequence[Form], variables: Sequence[Node]) -> None:
         super().__init__(op, variables, INDEX)
         self.forms = tuple(forms)
-
-
-class Choice(Expr):
-    """`then if condition else otherwise`, with only the chosen side evaluated."""
-
-    def __init__(self, condition: Expr, then: Expr, otherwise: Expr) -> None:
-        super().__init__("scf.if", [condition, then, otherwise], then.dtype)
-        # Built on each side, these would double with every choice in a chain.
-        self.shared = common(then, otherwise)
-
-    @property
-    def eager(self) -> Sequence[Node]:
-        return [self.operands[0], *self.shared]
 
 
 class Fitted(Expr):
@@ -462,11 +451,3 @@ def minimum(a: Operand, b: Operand) -> Expr:
 
 def select(condition: Expr, then: Expr, otherwise: Expr) -> Expr:
     return Expr("arith.select", [condition, then, otherwise], then.dtype)
-
-
-def if_then_else(condition: Operand, then: Operand, otherwise: Operand) -> Expr:
-    """One of two values. The other is not evaluated, so its indices may be out of range."""
-    test, sides = as_condition(condition), unified(then, otherwise)
-    if isinstance(test, Constant):
-        return sides[not test.value]
-    return Choice(test, *sides) if any(side.may_fail for side in sides) else select(test, *sides)

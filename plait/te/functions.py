@@ -9,6 +9,7 @@ from typing import Any
 from plait.dialects.scalars import bit_width, is_fixed, is_float
 from plait.support.fixed_point import Mode
 from plait.te import dtypes, widths
+from plait.te.choices import if_then_else
 from plait.te.dtypes import BOOL
 from plait.te.expr import (
     Constant,
@@ -19,7 +20,6 @@ from plait.te.expr import (
     as_expr,
     cast,
     fixed_operands,
-    if_then_else,
     integer_division,
     raw_bits,
     unified,

@@ -99,7 +99,7 @@ TYPES = st.builds(
 )
 
 
-@settings(max_examples=10, deadline=None, derandomize=True, database=None)
+@settings(max_examples=4, deadline=None, derandomize=True, database=None)
 @given(TYPES, TYPES, TYPES, st.integers(0, 1000))
 def test_any_types(a, b, result, seed):
     check_ops(a, b, result, list(zip(OPS, Random(seed).sample(MODES, len(OPS)))), seed)

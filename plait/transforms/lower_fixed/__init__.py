@@ -12,12 +12,15 @@ from dataclasses import dataclass
 from functools import partial
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr, ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
+from plait.dialects.attributes import KeywordAttr
+from plait.dialects.base import segment_sizes
 from plait.dialects.builder import Builder
-from plait.dialects.fixed import PREDICATES, format_of, mode_of
+from plait.dialects.fixed import FIXED_OPS, PREDICATES, format_of, mode_of
+from plait.dialects.linalg import STRUCTURED_OPS, indexing_maps, inputs, iterator_types, outputs
 from plait.dialects.scalars import is_float
 from plait.dialects.shapes import element_name, is_ranked
 from plait.dialects.structure import integer
@@ -79,15 +82,33 @@ def _extreme_of_one_format(op: Operation, build: Builder) -> Replacement:
 
 @pattern(" ".join([*_EXACT, "fixed.div"]))
 def _arithmetic(op: Operation, build: Builder) -> Replacement:
-    target = format_of(op.results[0])
-    result = _EXACT.get(op.name) or partial(exact.divide, fraction=target.fraction)
-    return _result(op, build, exact.fit(build, result(*_operands(op, build)), target, mode_of(op)))
+    target, operands = format_of(op.results[0]), _operands(op, build)
+    if op.name == "fixed.div":
+        result = exact.divide(operands[0], operands[1], target.fraction)
+    else:
+        result = _EXACT[op.name](*operands)
+    return _result(op, build, exact.fit(build, result, target, mode_of(op)))
 
 
 @pattern("arith.bitcast")
 def _idle_bitcast(op: Operation, build: Builder) -> Replacement:
     (source,), (result,) = op.operands, op.results
     return [source] if source.type == result.type and not is_ranked(result) else None
+
+
+@pattern(" ".join(STRUCTURED_OPS - {"linalg.generic", "linalg.map", "linalg.reduce"}))
+def _spell_out_body(op: Operation, build: Builder) -> Replacement:
+    """A named op's text implies its body from its types, which will no longer tell it."""
+    if not any(inner.name in FIXED_OPS for inner in op.walk()):
+        return None
+    kinds = (KeywordAttr(("linalg.iterator_type", kind)) for kind in iterator_types(op))
+    properties = {
+        "indexing_maps": ArrayAttr(map(AffineMapAttr, indexing_maps(op))),
+        "iterator_types": ArrayAttr(kinds),
+        **segment_sizes(inputs(op), outputs(op)),
+    }
+    body = op.regions[0].detach_block(0)
+    return build.op("linalg.generic", op.operands, op.result_types, properties, [body]).results
 
 
 def lower_fixed(module: Operation) -> None:
@@ -104,4 +125,5 @@ class LowerFixed(ModulePass):
     name = "lower-fixed"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        apply_patterns(op, [_spell_out_body])
         lower_fixed(op)

@@ -44,6 +44,15 @@ func.func @narrow_product(%a: ui8, %b: !fixed.signed<8, 7>) -> !fixed.signed<16,
   return %p : !fixed.signed<16, 7>
 }
 
+// Written as a matmul of signless integers, this would lose its shift.
+// CHECK-LABEL: @named_op
+// CHECK: %y = linalg.generic {{.*}} iterator_types = ["parallel", "parallel", "reduction"]
+// CHECK: arith.shrsi
+func.func @named_op(%a: tensor<2x2x!q>) -> tensor<2x2x!q> {
+  %y = linalg.matmul ins(%a, %a : tensor<2x2x!q>, tensor<2x2x!q>) outs(%a : tensor<2x2x!q>) -> tensor<2x2x!q>
+  return %y : tensor<2x2x!q>
+}
+
 // Constant data keeps its bits.
 // CHECK: memref.global constant @table : memref<2xi4> = dense<[-1, 7]>
 memref.global constant @table : memref<2x!fixed.unsigned<4, 2>> = dense<[15, 7]>
