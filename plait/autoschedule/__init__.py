@@ -6,7 +6,7 @@ hold. Should the checker refuse a plan, the nest gets a plainer one.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from plait.autoschedule.completion import complete
 from plait.autoschedule.contraction import Contraction
@@ -20,6 +20,9 @@ from plait.nest.expr import index
 from plait.nest.tree import Loop, Node, Program, Stage, walk
 from plait.targets import CpuTarget
 from plait.transforms.directives import Scheduling
+
+_READS_WHOLE = "that nest is tiled for a contraction, and takes in no other producer"
+_NO_EPILOGUE = "a contraction is fused only into a sole reader that takes each element once"
 
 
 def complete_schedule(scheduling: Scheduling, target: CpuTarget) -> None:
@@ -62,12 +65,24 @@ class _Planner:
         write, root = self.write, self.write.program.nests[name]
         if not self._is_plain(root):
             complete(write, root)
+            self._remark_on_producers(name, "its loops keep the shape that they were given")
         elif root.stages[0].reduction or not root.writes <= self.constants:
             survey = Survey(root.stages[0], write.program)
             plans = (self._with_producers, self._alone) if survey.points() else ()
-            if not any(write.attempt(plan, survey) for plan in plans):
+            if not any(write.attempt(plan, survey, about=root.stages) for plan in plans):
                 complete(write, root)
         self.done.update(stage.name for stage in write.program.nests[name].stages)
+
+    def _remark_on_producers(
+        self, name: str, reason: str, applies: Callable[[Stage], object] = bool
+    ) -> None:
+        """About those that could have been computed in this stage's nest, and are not."""
+        program = self.write.program
+        nest = program.nests[name]
+        for stage in program.stages:
+            feeds = stage.pure and not stage.internal and not stage.writes.isdisjoint(nest.reads)
+            if feeds and stage not in nest.stages and self._is_free(stage) and applies(stage):
+                self.write.remark([stage], f"not fused into {name}: {reason}")
 
     def _is_plain(self, root: Node) -> bool:
         """Whether it is one stage in loops of its own, which fills a box and is free to schedule."""
@@ -103,6 +118,7 @@ class _Planner:
     def _alone(self, survey: Survey) -> None:
         if tile := best_tile(survey, self.write.target, self.constants):
             Contraction(self.write, survey, tile, self.constants, None).schedule()
+            self._remark_on_producers(survey.stage.name, _READS_WHOLE)
         else:
             Group(self.write, survey, lambda _: False).schedule()
 
@@ -126,8 +142,10 @@ class _Planner:
                 axes = _epilogue_axes(producer, survey, program)
                 if axes and (tile := best_tile(producer, write.target, self.constants)):
                     Contraction(write, producer, tile, self.constants, (survey, axes)).schedule()
+                    self._remark_on_producers(survey.stage.name, _READS_WHOLE)
                     return
         Group(write, survey, lambda stage: self._is_free(stage) and not tile_of(stage)).schedule()
+        self._remark_on_producers(survey.stage.name, _NO_EPILOGUE, tile_of)
 
 
 def _epilogue_axes(producer: Survey, reader: Survey, program: Program) -> dict[str, str] | None:

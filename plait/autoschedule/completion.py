@@ -36,26 +36,36 @@ def complete(write: Writer, root: Node) -> None:
             if isinstance(other, Loop)
         ]
 
-    def mark(loop: Loop, directive: str, kind: str) -> None:
-        if kinds[loop] == "serial" and all(kinds.get(other) != kind for other in related(loop)):
-            if write.attempt(write, directive, names[loop][0]):
-                kinds[loop] = kind
+    def may_become(loop: Loop, kind: str) -> bool:
+        return kinds[loop] == "serial" and all(kinds.get(other) != kind for other in related(loop))
+
+    def mark(loop: Loop, directive: str, kind: str, done: str) -> None:
+        name = names[loop][0]
+        failure = f"not {done} along {name}"
+        if write.attempt(write, directive, name, about=loop.stages, failure=failure):
+            kinds[loop] = kind
 
     for loop, _ in reversed(loops):
-        if (
-            trips[loop] >= 4
-            and len(loop.ranges) == 1
-            and _suits_lanes(write, loop, names[loop][1].stage)
-        ):
-            mark(loop, "vectorize", "vector")
-    for loop, _ in loops:
+        if len(loop.ranges) > 1 or not may_become(loop, "vector"):
+            continue
+        name, placed = names[loop]
+        reason = (
+            _against_lanes(write, loop, placed.stage) if trips[loop] >= 4 else "it is too short"
+        )
+        if reason is None:
+            mark(loop, "vectorize", "vector", "vectorized")
+        elif not any(loop in path for _, path in loops):
+            write.remark(loop.stages, f"not vectorized along {name}: {reason}")
+    for loop, path in loops:
         work = sum(
             prod(trips.get(around, 1) for around in placed.path if isinstance(around, Loop))
             * (1 + Survey(placed.stage, write.program).cost)
             for placed in placed_stages([loop])
         )
-        if trips[loop] > 1 and write.threads_pay(work):
-            mark(loop, "parallel", "parallel")
+        if trips[loop] > 1 and may_become(loop, "parallel"):
+            is_outermost = all(trips[around] <= 1 for around in trips if around in path)
+            if write.threads_pay(work, loop.stages if is_outermost else ()):
+                mark(loop, "parallel", "parallel", "threaded")
 
 
 def _trips(write: Writer, name: str) -> int:
@@ -64,11 +74,11 @@ def _trips(write: Writer, name: str) -> int:
     return prod(span[1] if span else ASSUMED_SIZE for span in spans)
 
 
-def _suits_lanes(write: Writer, loop: Loop, owner: Stage) -> bool:
-    """Whether the loop walks along memory, with few strided accesses and no reduction of its own."""
+def _against_lanes(write: Writer, loop: Loop, owner: Stage) -> str | None:
+    """None if it walks along memory, with few strided accesses and no reduction of its own."""
     [variable], near, far = loop.variables, 0, 0
     if any(variable in owner.bound_axes[axis].variables for axis in owner.reduction):
-        return False
+        return "it runs over the terms of a reduction"
     for stage in loop.stages:
         survey = Survey(stage, write.program)
         moved: list[tuple[str, Affine]] = [
@@ -79,4 +89,4 @@ def _suits_lanes(write: Writer, loop: Loop, owner: Stage) -> bool:
                 survey.stride(access, a) * max(abs(v.coefficient(variable)), 1) for a, v in moved
             )
             near, far = near + (stride == 1), far + (stride > 4)
-    return far < near or not (near or far)
+    return None if far < near or not (near or far) else "too many of its accesses are strided"

@@ -1,4 +1,4 @@
-"""Schedules a contraction and its epilogue: tasks for threads, blocks for caches, tiles for registers.
+"""Cuts a contraction into tasks for threads, blocks for caches and tiles for registers.
 
 parallel for each panel of lanes:      pack the panel
   for each block of rows:
@@ -108,7 +108,8 @@ class Contraction:
         panels = [(inside.pop(axis), survey.extents[axis]) for axis in shared]
         across, inside[tile.lane_axis] = write("split", inside[tile.lane_axis], tile.width)
         panels.append((across, -(-survey.extents[tile.lane_axis] // tile.width)))
-        threads = write.threads_pay(survey.points() // 4)
+        stages = [survey.stage, *([self.epilogue[0].stage] if self.epilogue else [])]
+        threads = write.threads_pay(survey.points() // 4, stages)
         wanted = _TASKS_EACH * write.target.cores if threads else 1
         count = prod(trips for _, trips in panels)
         parts = 1 if count % write.target.cores == 0 else -(-wanted // count)

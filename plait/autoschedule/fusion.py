@@ -45,24 +45,25 @@ class Group:
         program = write.program
         for stage in reversed(program.stages[: program.stages.index(root.stage)]):
             inside = [s for s in self._follows if not stage.writes.isdisjoint(s.reads)]
-            if (
-                not inside
-                or not stage.pure
-                or len(self.members) == _MOST_MEMBERS
-                or not is_free(stage)
-            ):
-                continue
-            readers = sum(
-                s is not stage and not stage.writes.isdisjoint(s.reads) for s in program.stages
-            )
-            follows = self._following(stage, inside)
-            if (
-                readers == len(inside)
-                and root.stage.spatial
-                and all(a in follows for a in self.axes[:1])
-            ):
-                self._follows[stage] = follows
-                self.members.append(Survey(stage, program))
+            if inside and stage.pure and is_free(stage) and (reason := self._take(stage, inside)):
+                write.remark([stage], f"not fused into {root.stage.name}: {reason}")
+
+    def _take(self, stage: Stage, inside: list[Stage]) -> str | None:
+        """Make a member of a stage that these members read, or say why not."""
+        program = self.write.program
+        if len(self.members) == _MOST_MEMBERS:
+            return f"that nest holds {_MOST_MEMBERS} producers already"
+        readers = (s for s in program.stages if not stage.writes.isdisjoint(s.reads))
+        if other := next((s for s in readers if s is not stage and s not in inside), None):
+            return f"it has several readers, and {other.name} is outside that nest"
+        if not self.root.stage.spatial:
+            return "that stage has one element, and so no tiles"
+        follows = self._following(stage, inside)
+        if any(axis not in follows for axis in self.axes[:1]):
+            return f"a tile along {self.axes[0]} does not read just a tile of it"
+        self._follows[stage] = follows
+        self.members.append(Survey(stage, program))
+        return None
 
     def _following(self, stage: Stage, readers: list[Stage]) -> dict[str, _Follows]:
         surveys = [Survey(reader, self.write.program) for reader in readers]
@@ -107,7 +108,10 @@ class Group:
         write, root, name = self.write, self.root, self.root.stage.name
         loops, extents = write.loops(name), dict(root.extents)
         work = sum(survey.work for survey in (root, *self.members))
-        threads = write.threads_pay(work)
+        stages = [survey.stage for survey in (root, *self.members)]
+        threads = write.threads_pay(work, stages)
+        if threads and not self.axes:
+            write.remark(stages, f"not threaded: {name} has only one element to compute")
         tiles: list[str] = []
         if self.axes and (threads or self.members):
             axis, size = self._tile(work, threads)

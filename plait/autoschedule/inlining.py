@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from contextlib import suppress
 
 from plait.autoschedule.products import factors
 from plait.autoschedule.survey import Survey, constant_buffers
@@ -25,42 +24,56 @@ def inline_stages(write: Writer, kept: Collection[str]) -> None:
         for name in reversed([stage.name for stage in write.program.stages]):
             program = write.program
             stage = next(s for s in program.nests[name].stages if s.name == name)
-            if not stage.pure or stage.init is not None or name in kept:
+            if not stage.pure:
                 continue
-            if _is_worth_it(stage, program, constants, spare):
-                with suppress(ScheduleError):
+            reason = "the schedule names it" if name in kept else None
+            reason = reason or _objection(stage, program, constants, spare)
+            if reason is None:
+                try:
                     write("inline", name)
+                except ScheduleError as error:
+                    reason = error.diagnostic.message.removeprefix(f"cannot inline {name}: ")
+            if reason and spare == _SPARE_OPERATIONS:
+                write.remark([stage], f"not inlined: {reason}")
 
 
-def _is_worth_it(stage: Stage, program: Program, constants: set[str], spare: int | None) -> bool:
+def _objection(
+    stage: Stage, program: Program, constants: set[str], spare: int | None
+) -> str | None:
+    """Why inlining the stage is not worth it, or None if it is."""
+    if any(program.buffers[name].role == "result" for name in stage.writes):
+        return "it is a result"
+    if stage.init is not None:
+        return "it is a reduction"
     survey = Survey(stage, program)
     if spare is None and survey.cost:
-        return False
+        return "it does more than move data"
     readers = [s for s in program.stages if not stage.writes.isdisjoint(s.reads)]
     if _tangles_indices(stage, readers):
-        return False
+        return "its readers' indices would have quotients nested in quotients"
     tests = any(expr.op == "if" for expr in postorder(stage.expressions))
     gathers = any(None in access.indices for access in survey.loads)
     if not (survey.cost or tests or gathers):
-        return True
+        return None
     if (
         stage.writes <= constants
         and stage.reads
         and not all(r.writes <= constants for r in readers)
     ):
-        return False
+        return "it depends only on constants, and so is computed once, at load"
     uses = sum(_evaluations(stage, Survey(reader, program)) for reader in readers)
     repeats = uses / max(survey.points(stage.spatial), 1) - 1
-    if repeats > 0 and any(factors(reader) for reader in readers):
-        return False
+    who = readers[0].name if len(readers) == 1 else f"its {len(readers)} readers"
+    recomputed = f"{who} would compute each element {round(repeats + 1, 1):,.12g} times"
+    if spare is None or (repeats > 0 and any(factors(reader) for reader in readers)):
+        return recomputed
     if not survey.cost and not gathers:
-        return spare is not None and repeats <= 2
+        return None if repeats <= 2 else recomputed
     streams = sum(
         a.buffer not in constants and survey.stride(a, _last(survey)) > 0 for a in survey.loads
     )
-    return (
-        spare is not None and repeats * (survey.cost + 2 * max(streams - 1, 0) + gathers) <= spare
-    )
+    extra = repeats * (survey.cost + 2 * max(streams - 1, 0) + gathers)
+    return None if extra <= spare else recomputed
 
 
 def _last(survey: Survey) -> str:

@@ -8,12 +8,16 @@ from plait.autoschedule.survey import Survey
 from plait.autoschedule.writer import Writer
 from plait.nest.reductions import combiners, has_floats
 from plait.nest.tree import Access
+from plait.support.diagnostics import note
 
 _STRIP = 8
 """How many neighbouring cells of each row one transposition in registers takes."""
 
 _WINDOW = 27
 """A reduction of up to this many terms is unrolled."""
+
+_LONG_SUM = 256
+"""From this many terms, a float reduction that is kept in order is worth a remark."""
 
 
 def _penalty(survey: Survey, accesses: Sequence[Access], axis: str, lanes: int) -> float:
@@ -80,9 +84,13 @@ def may_regroup(write: Writer, survey: Survey) -> bool:
 
 def folding_axis(write: Writer, survey: Survey) -> str | None:
     """The reduction axis whose terms the lanes should share, if that is allowed and best."""
+    return _best_term_axis(write, survey) if may_regroup(write, survey) else None
+
+
+def _best_term_axis(write: Writer, survey: Survey) -> str | None:
     stage, extents, lanes = survey.stage, survey.extents, write.lanes
     terms = survey.long(stage.reduction)
-    if not terms or not may_regroup(write, survey):
+    if not terms:
         return None
 
     def price(axis: str) -> float:
@@ -94,6 +102,21 @@ def folding_axis(write: Writer, survey: Survey) -> str | None:
     return best if best in terms else None
 
 
+def _remark_on_order(write: Writer, survey: Survey) -> None:
+    """For a reduction whose terms the lanes do not share, if too few results can fill them."""
+    stage = survey.stage
+    results = survey.points(stage.spatial)
+    if results >= write.lanes or not (axis := _best_term_axis(write, survey)):
+        return
+    finding = f"not vectorized along {axis}"
+    if not combiners(stage):
+        write.remark([stage], f"{finding}: its result depends on the order of its terms")
+    elif results == 1 or survey.points(stage.reduction) >= _LONG_SUM:
+        reason = "strict numerics keep a float reduction in order, so each term waits for the last"
+        advice = note('--numerics relaxed, or numerics="relaxed", lets the lanes share the terms')
+        write.remark([stage], f"{finding}: {reason}", [advice])
+
+
 def vectorize_reduction(
     write: Writer, survey: Survey, loops: Mapping[str, str], extents: Mapping[str, int]
 ) -> None:
@@ -103,6 +126,7 @@ def vectorize_reduction(
         write.order(stage.name, [loops[axis]])
         write("vectorize", loops[axis])
         return
+    _remark_on_order(write, survey)
     axes = [axis for axis in stage.spatial if axis in loops and extents[axis] > 1]
     if not axes:
         return

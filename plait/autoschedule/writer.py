@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from plait.dialects.sched import Directive
-from plait.nest.tree import Program
+from plait.nest.tree import Program, Stage
 from plait.support import remarks
 from plait.support.diagnostics import Diagnostic
 from plait.support.errors import ScheduleError
@@ -30,16 +30,36 @@ class Writer:
     def __call__(self, name: str, *arguments: object) -> Any:
         return self.scheduling.apply(Directive(name, arguments))
 
-    def attempt(self, plan: Callable[..., object], *arguments: object) -> bool:
-        """Write all of a plan, checked once at its end, or else none of it."""
+    def attempt(
+        self,
+        plan: Callable[..., object],
+        *arguments: object,
+        about: Sequence[Stage] = (),
+        failure: str = "a plan was refused",
+    ) -> bool:
+        """Write all of a plan, checked once at its end, or else none of it. A refused plan's own
+        remarks go with it, and one about these stages tells of the failure."""
+        held: list[Diagnostic] = []
         try:
-            with self.scheduling.batch():
+            with remarks.listening(held.append), self.scheduling.batch():
                 plan(*arguments)
         except ScheduleError as error:
-            refusal = error.diagnostic
-            remarks.emit(Diagnostic(refusal.message, refusal.location, "remark", refusal.notes))
+            self.remark(about, f"{failure}: {error.diagnostic.message}", error.diagnostic.notes)
             return False
+        for remark in held:
+            remarks.emit(remark)
         return True
+
+    def remark(
+        self, stages: Sequence[Stage], finding: str, notes: Sequence[Diagnostic] = ()
+    ) -> None:
+        """Say what was not done to some stages, and why. It is located at the first."""
+        shown = [stage for stage in stages if not stage.internal] or stages
+        names = tuple(dict.fromkeys(stage.name for stage in shown))
+        message, location = (
+            (f"{names[0]}: {finding}", shown[0].location) if shown else (finding, None)
+        )
+        remarks.emit(remarks.StageRemark(message, location, "remark", tuple(notes), names, finding))
 
     def loops(self, stage: str) -> dict[str, str]:
         """For a stage whose loops are as they were made: the name of each axis's loop."""
@@ -55,7 +75,12 @@ class Writer:
         if moved is not None:
             self("reorder", *wanted[moved:])
 
-    def threads_pay(self, work: int) -> bool:
+    def threads_pay(self, work: int, about: Sequence[Stage] = ()) -> bool:
+        if about and self.target.cores > 1 and work < PARALLEL_WORK:
+            reason = (
+                f"too little work (about {work:,} operations; threads pay from {PARALLEL_WORK:,})"
+            )
+            self.remark(about, f"not threaded: {reason}")
         return self.target.cores > 1 and work >= PARALLEL_WORK
 
     def spread(self, loops: Sequence[str]) -> str:

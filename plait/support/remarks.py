@@ -5,11 +5,21 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 
 from plait.support.diagnostics import Diagnostic
 
 Listener = Callable[[Diagnostic], object]
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
+
+
+@dataclass(frozen=True)
+class StageRemark(Diagnostic):
+    """Why something was not done to some stages."""
+
+    stages: tuple[str, ...] = ()
+    finding: str = ""
+    """The message, less the name of the stage."""
 
 
 def emit(diagnostic: Diagnostic) -> None:
