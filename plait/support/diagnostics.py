@@ -45,7 +45,14 @@ class Diagnostic:
         where = f"{self.location}: " if self.location else ""
         excerpt = self.location.excerpt() if self.location and self.severity != "note" else []
         head = f"{where}{self.severity}: {self.message}"
-        return "\n".join([head, *excerpt, *map(str, self.notes)])
+        return "\n".join([*map(printable, head.split("\n")), *excerpt, *map(str, self.notes)])
+
+
+def printable(text: str) -> str:
+    """The text with escapes for control characters, on which a terminal would act."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def note(message: str, location: Location | None = None) -> Diagnostic:
