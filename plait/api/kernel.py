@@ -1,9 +1,9 @@
-"""`compile` and `interpret`. The whole path from a source to machine code reads in `compile`."""
+"""`compile` and `interpret`. The whole path from a source to machine code reads in this file."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -29,8 +29,6 @@ from plait.targets import CpuTarget, resolve
 from plait.transforms.derive import derive
 from plait.transforms.directives import Scheduling
 
-MOST_THREADS = 1024
-
 
 def compile(
     source: Source | Schedule,
@@ -41,18 +39,26 @@ def compile(
     threads: int | None = None,
 ) -> Kernel:
     """Compile a function. With `auto`, whatever its schedule leaves open is scheduled too."""
-    machine = resolve(target)
-    if threads is not None:
-        if type(threads) is not int or not 1 <= threads <= MOST_THREADS:
-            raise TargetError(f"threads must be from 1 to {MOST_THREADS}, and not {threads!r}")
-        machine = replace(machine, cores=threads)
+    return Kernel(*scheduled(source, entry, target, numerics, auto, threads))
+
+
+def scheduled(
+    source: Source | Schedule,
+    entry: str,
+    target: str,
+    numerics: str | None,
+    auto: bool,
+    threads: int | None,
+) -> tuple[Scheduling, CpuTarget]:
+    """The first half of `compile`, which makes every choice and no code."""
+    machine = resolve(target, threads)
     if isinstance(source, Schedule):
         scheduling = Schedule(source, numerics=numerics)._scheduling
     else:
         scheduling = scheduling_of(read(source, private=True), entry, numerics)
     if auto:
         complete_schedule(scheduling, machine)
-    return Kernel(scheduling, machine)
+    return scheduling, machine
 
 
 def interpret(source: Source | Schedule, entry: str = "main") -> Callable[..., Any]:
@@ -74,6 +80,18 @@ class Report:
     """The stages whose float reductions were reordered."""
 
 
+def lowered(program: Program, target: CpuTarget) -> Module:
+    """A derived program at the last MLIR level."""
+    module = lower(program, target)
+    distribute_parallel(module, target.cores)
+    plan_memory(module)
+    return module
+
+
+def schedule_text(scheduling: Scheduling) -> str:
+    return "".join(f"{print_inline(each.to_op())}\n" for each in scheduling.written())
+
+
 class Kernel:
     """A compiled function. Any number of threads may call it at once."""
 
@@ -86,14 +104,8 @@ class Kernel:
         written = [n for n, port in enumerate(program.arguments) if port.buffer in writes]
         self.written = tuple(written)
         """The positions of the memref arguments that a call may update."""
-        translation = translate(self._lowered(), program.name, target)
+        translation = translate(lowered(program, target), program.name, target)
         self._executable = Executable(translation, target, self.parameters, self.results, written)
-
-    def _lowered(self) -> Module:
-        module = lower(self._program, self._target)
-        distribute_parallel(module, self._target.cores)
-        plan_memory(module)
-        return module
 
     def __call__(self, *args: Any, out: Any = None) -> Any:
         """One array, a tuple of them, or None. `out` has an array for each result to go in."""
@@ -102,7 +114,7 @@ class Kernel:
     def source(self, level: str = "mlir") -> str:
         """The code as "mlir" (the last level, in upstream's dialects), "llvm" or "asm"."""
         if level == "mlir":
-            return print_module(self._lowered())
+            return print_module(lowered(self._program, self._target))
         if level == "llvm":
             return self._executable.llvm()
         if level == "asm":
@@ -114,7 +126,7 @@ class Kernel:
     @property
     def schedule(self) -> str:
         """Every directive, the automatic ones too, as text that `Schedule.apply` takes."""
-        return "".join(f"{print_inline(each.to_op())}\n" for each in self._scheduling.written())
+        return schedule_text(self._scheduling)
 
     @property
     def loops(self) -> str:

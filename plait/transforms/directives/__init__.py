@@ -19,6 +19,7 @@ from plait.support.diagnostics import Diagnostic, nearest, note
 from plait.support.errors import ScheduleError
 from plait.transforms.derive import derive
 from plait.transforms.directives import (
+    inlining,
     loops,
     memory,
     placement,
@@ -26,6 +27,7 @@ from plait.transforms.directives import (
     reductions,
     siblings,
     specialize,
+    storage,
 )
 
 NUMERICS = ("strict", "relaxed")
@@ -57,11 +59,11 @@ _DIRECTIVES: dict[str, tuple[Callable[..., tuple[Program, Any]], str]] = {
     "vectorize": (loops.vectorize, "vectorize {0}"),
     "unroll": (loops.unroll, "unroll {0}"),
     "parallel": (loops.parallel, "make {0} parallel"),
-    "inline": (placement.inline, "inline {0}"),
+    "inline": (inlining.inline, "inline {0}"),
     "compute_at": (placement.compute_at, "compute {0} at {1}"),
     "reverse_compute_at": (siblings.reverse_compute_at, "compute {0} at the end of {1}"),
-    "store_at": (placement.store_at, "store {0} at {1}"),
-    "fold": (placement.fold, "fold axis {1} of {0} to {2}"),
+    "store_at": (storage.store_at, "store {0} at {1}"),
+    "fold": (storage.fold, "fold axis {1} of {0} to {2}"),
     "reuse_at": (memory.reuse_at, "reuse {0} at {1}"),
     "cache_read": (memory.cache_read, "cache the reads of {0} at {1}"),
     "cache_write": (memory.cache_write, "cache the writes of {0} at {1}"),
@@ -82,15 +84,17 @@ class Scheduling:
     """A declared program, and the directives that made it from its source."""
 
     def __init__(self, program: Program, directives: tuple[Directive, ...] = ()) -> None:
-        self.program = program
+        self.source = self.program = program
         self.directives = directives
         self._batched = False
 
     def copy(self) -> Scheduling:
-        return Scheduling(self.program, self.directives)
+        other = Scheduling(self.program, self.directives)
+        other.source = self.source
+        return other
 
     def apply(self, directive: Directive) -> Any:
-        """Return the names that the directive makes, or raise `ScheduleError` and change nothing."""
+        """Return the names that it makes, or raise `ScheduleError` and change nothing."""
         if misuse := directive.misuse():
             raise ScheduleError(f"{directive.name} {misuse}", directive.location)
         function, action = _DIRECTIVES[directive.name]
