@@ -1,4 +1,4 @@
-"""plait: a tensor compiler whose schedules change how fast a program runs, never what it computes."""
+"""plait: a tensor compiler whose schedules change a program's speed, and never its results."""
 
 from __future__ import annotations
 

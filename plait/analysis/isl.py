@@ -104,8 +104,8 @@ _THREAD = threading.local()
 def _sample(count: int, inside: str, excluded: tuple[str, ...]) -> tuple[int, ...] | None:
     if not hasattr(_THREAD, "context"):
         _THREAD.context = islpy.Context()
-        _THREAD.context.set_max_operations(QUOTA)
     context = _THREAD.context
+    context.set_max_operations(QUOTA)
     context.reset_operations()
     space = ", ".join(f"x{number}" for number in range(count))
     try:

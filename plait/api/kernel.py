@@ -75,7 +75,7 @@ class Report:
     grids: list[tuple[tuple[int, int, int], tuple[int, int, int]]]
     """Each GPU launch's grid and block. A CPU kernel has none."""
     buffers: Mapping[str, tuple[int | None, ...]]
-    """The allocated shape of each intermediate that is not inlined, with None for a dynamic size."""
+    """The allocated shape of each intermediate that is not inlined. None is a dynamic size."""
     reordered: list[str]
     """The stages whose float reductions were reordered."""
 

@@ -85,7 +85,7 @@ class _Planner:
                 self.write.remark([stage], f"not fused into {name}: {reason}")
 
     def _is_plain(self, root: Node) -> bool:
-        """Whether it is one stage in loops of its own, which fills a box and is free to schedule."""
+        """Whether it is one unscheduled stage that fills a box, in loops of its own."""
         stage, *others = root.stages
         if others or stage.name in self.chosen or stage.context or stage.role != "compute":
             return False

@@ -1,4 +1,4 @@
-"""Estimates that guide the automatic scheduler: extents, strides and costs. None affects legality."""
+"""Estimates that guide the automatic scheduler: extents, strides and costs."""
 
 from __future__ import annotations
 
@@ -13,7 +13,6 @@ from plait.nest.facts import Facts
 from plait.nest.projection import bounds_of
 from plait.nest.storage import coordinates
 from plait.nest.tree import Access, Program, Stage
-from plait.transforms.directives.placement import facts_of
 
 ASSUMED_SIZE = 509
 """Stands for a dynamic size. It is prime, so that nothing seems to divide it."""
@@ -44,7 +43,7 @@ class Survey:
 
     @cached_property
     def facts(self) -> Facts:
-        return facts_of(self.stage)
+        return self.stage.facts
 
     @cached_property
     def static(self) -> dict[str, int | None]:

@@ -1,4 +1,4 @@
-"""Parts the work that depends only on constants, such as packing weights, from that of each call."""
+"""Parts the work that needs only constants, such as packing weights, from each call's."""
 
 from __future__ import annotations
 

@@ -158,6 +158,16 @@ def rewrite(
     return [new.get(root, root) for root in roots]
 
 
+def at_indices(
+    roots: Sequence[Expr], variables: Sequence[str], indices: Sequence[Expr], facts: Facts
+) -> list[Expr]:
+    """The expressions where each variable takes an index, affine or not."""
+    pairs = list(zip(variables, indices))
+    values = {name: position.affine for name, position in pairs if position.affine}
+    computed = {name: position for name, position in pairs if name not in values}
+    return rewrite(roots, values=values, computed=computed, facts=facts)
+
+
 def _spelled_out(form: Affine, values: Mapping[str, Affine], computed: Mapping[str, Expr]) -> Expr:
     total = index(form.constant)
     for atom, factor in form.terms:

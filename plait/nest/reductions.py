@@ -29,11 +29,12 @@ _UPDATES: dict[str, tuple[str, tuple[int, ...]]] = {
 }
 
 
-def _identity(op: str, type: str) -> float:
+def identity(op: str, type: str) -> Expr:
+    """For the name of an arith op, without its dialect."""
     top = 1 << (bit_width(type) - 1)
     floats = {"addf": -0.0, "maximumf": -inf, "minimumf": inf, "maxnumf": nan, "minnumf": nan}
     others = {"mulf": 1, "muli": 1, "andi": -1, "minui": -1, "maxsi": -top, "minsi": top - 1}
-    return (floats | others).get(op, 0)
+    return constant((floats | others).get(op, 0), type)
 
 
 def _combiner(store: Store, stage: Stage) -> Combiner | None:
@@ -43,7 +44,7 @@ def _combiner(store: Store, stage: Stage) -> Combiner | None:
     for place in places:
         others = value.args[:place] + value.args[place + 1 :]
         if value.args[place] is running and all(e.reads.isdisjoint(stage.writes) for e in others):
-            return Combiner(f"arith.{op}", constant(_identity(op, value.type), value.type))
+            return Combiner(f"arith.{op}", identity(op, value.type))
     return None
 
 

@@ -15,12 +15,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from plait.nest.affine import Affine
 from plait.nest.expr import Expr, guarded_loads
+from plait.nest.facts import Facts
 from plait.support.diagnostics import Location
 
 LoopKind = Literal["serial", "unroll", "vector", "parallel"]
@@ -92,6 +93,8 @@ class Stage:
     """Constraints on the loops' variables. In a derived tree these and the loops' bounds alone
     decide which points run."""
     location: Location | None = None
+    counters: tuple[tuple[str, Affine], ...] = ()
+    """For messages: the source's induction variable, for each axis that counts its trips."""
     internal: bool = False
     """Made to hold a value or a check, and so not offered to the user."""
 
@@ -143,6 +146,12 @@ class Stage:
     @cached_property
     def bound_axes(self) -> Mapping[str, Affine]:
         return dict(zip(self.axes, self.binding))
+
+    @cached_property
+    def facts(self) -> Facts:
+        """What holds of the axes wherever any of its expressions is evaluated."""
+        terms = (term for term in self.terms if not term.variables.isdisjoint(self.reduction))
+        return Facts.of(self.axes, [*self.domain, *terms])
 
     @property
     def stages(self) -> tuple[Stage, ...]:
@@ -429,3 +438,10 @@ def perfect_nest(stage: Stage, labels: Sequence[str]) -> Node:
     for axis, label in zip(reversed(stage.axes), reversed(labels)):
         nest = Loop(label, (Range(axis),), (nest,))
     return nest
+
+
+def swapped(
+    body: Body, changes: Mapping[Any, Iterable[Node]], enter: Callable[[Parent], object] = bool
+) -> Body:
+    """Replace each node that is a key of `changes`."""
+    return edited(body, changes.get, enter)

@@ -1,12 +1,9 @@
 """Draws directives for a schedule: plausible ones for the most part, legal or not."""
 
+from plait.dialects.sched import SIGNATURES
 from plait.nest.tree import Loop
 
-NAMES = (
-    "split tile reorder fuse skew merge fission peel specialize compute_at reverse_compute_at "
-    "store_at inline reuse_at cache_read cache_write fold transform_layout prefetch rfactor "
-    "accumulate_in vectorize unroll parallel"
-).split()
+NAMES = [name for name in SIGNATURES if name != "numerics"]
 _WEIGHTS = {"split": 2, "reorder": 2, "compute_at": 4, "reuse_at": 3, "vectorize": 2, "parallel": 2}
 _SIZES = [1, 2, 2, 3, 4, 4, 5, 8, 16]
 _CONDITIONS = ["extent % 8 == 0", "extent <= 8", "extent >= 3 and extent < 16"]

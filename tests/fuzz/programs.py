@@ -1,11 +1,11 @@
-"""The programs that the fuzzer schedules: generated te pipelines and loop nests, and stored ones."""
+"""The programs that the fuzzer schedules: generated pipelines and loop nests, and stored ones."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
+import corpus
 import numpy as np
 
-import corpus
 import plait
 from plait import te
 
@@ -169,7 +169,7 @@ def _adaptive(random, t, name, weight, alike):
 
 
 def loop_nests(random):
-    """One to three affine nests that update two matrices and a temporary, with short dependences."""
+    """One to three affine nests that update two matrices and a temporary in place."""
     rows, columns = random.randint(6, 14), random.randint(6, 23)
     dynamic = random.random() < 0.3
     type = f"memref<{'?' if dynamic else rows}x{columns}xi32>"

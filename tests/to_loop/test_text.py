@@ -22,9 +22,13 @@ PATHS = sorted(FOLDER.glob("*.mlir"))
 
 
 def contents(value):
-    """All that a tree says, apart from source locations, in a form that compares by value."""
+    """All that a tree says, apart from what only messages use, in a form that compares by value."""
     if is_dataclass(value):
-        parts = {f.name: getattr(value, f.name) for f in fields(value) if f.name != "location"}
+        parts = {
+            f.name: getattr(value, f.name)
+            for f in fields(value)
+            if f.name not in ("location", "counters")
+        }
         return type(value).__name__, contents(parts)
     if isinstance(value, dict):
         return {key: contents(part) for key, part in value.items()}
@@ -108,7 +112,15 @@ def test_large_constants_are_blobs():
 @pytest.mark.parametrize(
     ("body", "message"),
     [
-        ('loop.for "i" (%i = 0 to 4) {} loop.for "i" (%i = 0 to 4) {}', "defines 'i'"),
+        ('loop.for "i" (%i = 0 to 4) { loop.for "j" (%j "i" = 0 to 4) {} }', "defines 'i'"),
+        ('%a = loop.alloc [] {name = "x"} : memref<f32>', "defines 'x'"),
+        ('%a = loop.alloc [] {caches = "a"} : memref<f32>', "is a cache of itself"),
+        ('%a = loop.alloc [2] {caches = "x"} : memref<2xf32>', "shape and element type of 'x'"),
+        (
+            'loop.for "i" (%i = 0 to 4) { %a = loop.alloc [2] : memref<2xf32> } '
+            '%b = loop.alloc [3] {name = "a"} : memref<3xf32>',
+            "differs from the earlier allocation of 'a'",
+        ),
         ("%r = loop.result [4] : tensor<4xf32>", "must return each 'loop.result' once"),
         ("%c = arith.constant 1 : index", "cannot stand in a function at the loop level"),
         ('%t = loop.alloc [] {caches = "nothing"} : memref<f32>', "not a buffer"),

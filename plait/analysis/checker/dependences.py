@@ -1,4 +1,4 @@
-"""Accesses to memory that is updated in place keep their order, and concurrent loops do not race."""
+"""Accesses to memory that is updated in place keep their order, and no two threads race."""
 
 from __future__ import annotations
 

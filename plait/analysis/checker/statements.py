@@ -30,6 +30,7 @@ class View:
     variables: tuple[Affine, ...]
     constraints: tuple[Affine, ...]
     axes: Mapping[str, Affine]
+    counters: tuple[tuple[str, Affine], ...]
 
     def element(self, access: Access) -> list[Affine | None]:
         return [index and index.substitute(self.axes) for index in access.indices]
@@ -39,7 +40,8 @@ class View:
 
     def describe(self, point: Point) -> str:
         """The point in the source's terms, such as `(i=2, j=1)`."""
-        pairs = ((name.rpartition(".")[2], value_at(a, point)) for name, a in self.axes.items())
+        values = {**self.axes, **{name: c.substitute(self.axes) for name, c in self.counters}}
+        pairs = ((name.rpartition(".")[2], value_at(a, point)) for name, a in values.items())
         return f"({', '.join(f'{name}={value}' for name, value in pairs)})"
 
 
@@ -59,7 +61,8 @@ class Statement:
     def view(self) -> View:
         bounds = (constraint for level in self.levels for constraint in level.constraints)
         variables = tuple(Affine.of(level.variable) for level in self.levels)
-        return View(variables, (*bounds, *self.stage.guards), self.stage.bound_axes)
+        stage = self.stage
+        return View(variables, (*bounds, *stage.guards), stage.bound_axes, stage.counters)
 
     def other(self, shared: int, mark: str = "'") -> View:
         """A further point, which has only its first `shared` variables in common with `view`."""
@@ -69,6 +72,7 @@ class Statement:
                 tuple(variable.substitute(new) for variable in self.view.variables),
                 tuple(constraint.substitute(new) for constraint in self.view.constraints),
                 {name: axis.substitute(new) for name, axis in self.view.axes.items()},
+                self.stage.counters,
             )
         return self._renamed[shared, mark]
 

@@ -31,15 +31,17 @@ from plait.support.names import Names
 from plait.targets import CpuTarget
 
 
-def lower(program: Program, target: CpuTarget) -> Module:
-    return _ModuleBuilder(program, target).build()
+def lower(program: Program, target: CpuTarget, symbols: Names | None = None) -> Module:
+    """Programs that are to share a module must share their `symbols`."""
+    return _ModuleBuilder(program, target, symbols or Names()).build()
 
 
 class _ModuleBuilder:
-    def __init__(self, program: Program, target: CpuTarget) -> None:
+    def __init__(self, program: Program, target: CpuTarget, symbols: Names) -> None:
         self.program, self.target = program, target
         self._ops: list[Operation] = []
-        self._symbols = Names([program.name, f"{program.name}.init"])
+        self._symbols = symbols
+        symbols.reserve([program.name, f"{program.name}.init"])
         self._globals: dict[str, tuple[str, Attribute, tuple[Affine, ...]]] = {}
         self._kernels: dict[tuple[object, ...], str] = {}
 

@@ -176,4 +176,4 @@ class Code(Builder):
 
 
 def _fits_32_bits(expression: Affine, scope: Scope) -> bool:
-    return -(2**31) <= scope.facts.minimum(expression) and scope.facts.maximum(expression) < 2**31
+    return max(scope.facts.maximum(expression), scope.facts.maximum(-expression)) < 2**31

@@ -1,4 +1,4 @@
-"""A vectorized reduction loop: each lane folds its share of the terms, then the lanes are joined."""
+"""A vectorized reduction loop: each lane folds a share of the terms, and the lanes are joined."""
 
 from __future__ import annotations
 

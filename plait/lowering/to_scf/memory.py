@@ -17,7 +17,7 @@ from plait.lowering.to_scf.code import Code, type_of
 from plait.lowering.to_scf.scope import LANE, Lanes, Scope, Storage
 from plait.nest.affine import Affine, negation
 from plait.nest.expr import Expr, index
-from plait.nest.folding import apply, rewrite
+from plait.nest.folding import apply, at_indices
 from plait.nest.storage import coordinates
 
 STACK_BYTES = 4096
@@ -82,11 +82,8 @@ class Place:
             operands = positions[axis], index(scope.resolve(origin))
             positions[axis] = apply("arith.subi", operands, "index", facts=scope.facts)
         if (layout := storage.buffer.layout) is not None:
-            pairs = list(zip(coordinates(len(positions)), positions))
-            known = {name: position.affine for name, position in pairs if position.affine}
-            unknown = {name: position for name, position in pairs if name not in known}
             roots = [index(position) for position in layout]
-            positions = rewrite(roots, values=known, computed=unknown, facts=scope.facts)
+            positions = at_indices(roots, coordinates(len(positions)), positions, scope.facts)
         room = [scope.resolve(extent) for extent in storage.shape]
         if storage.padding:
             room[-1] += storage.padding

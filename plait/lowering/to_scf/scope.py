@@ -54,7 +54,7 @@ class Scope:
     known: Mapping[str, Affine] = field(default_factory=dict)
     """The tree's loop variables that the code has no counter for, in terms of those it has."""
     storage: Mapping[str, Storage] = field(default_factory=dict)
-    values: ChainMap[object, SSAValue] = field(default_factory=ChainMap)
+    values: ChainMap[object, SSAValue] = field(default_factory=ChainMap[object, SSAValue])
     """Variables, and the expressions already emitted that do not read memory."""
     lanes: Lanes | None = None
     private: frozenset[str] = frozenset()

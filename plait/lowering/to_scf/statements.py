@@ -38,8 +38,8 @@ def guarded(
 
     def masked(scope: Scope) -> None:
         lanes = scope.lanes
-        new = [t for t in by_lane if t not in (lanes and lanes.constraints or ())]
-        if lanes and (new := scope.open(new) if uniform else new) is None:
+        tested = (lanes.constraints if lanes else None) or ()
+        if (new := scope.open(test for test in by_lane if test not in tested)) is None:
             return
         if lanes and new:
             mask = code.both([code.holds(test, scope) for test in new])

@@ -70,24 +70,25 @@ class Regions:
             indices = stage.accesses[0].indices if stage.stores else ()
             return [(index, span) for index, span in zip(indices, self.box(attached)) if index]
         # A consumer runs a point in the iteration that makes the last element that it needs.
-        host = self.sites[attached]
-        producers = [s for s in host.loops[-1].stages if s.name == attached.follows]
-        sources = {self.program.root(name) for name in producers[-1].writes}
-        last = next(s for s in reversed(attached.stages) if s.name == attached.stage)
-        reads = (a for s in (last, *attached.stages) if s.name == last.name for a in s.accesses)
-        uses = [a for a in reads if not a.is_write and self.program.root(a.buffer) in sources]
+        host, root = self.sites[attached], self.program.root
+        sources = {root(name) for name in self._producer(attached).writes}
+        consumer = [other for other in attached.stages if other.name == attached.stage][-1]
+        uses = [
+            a.indices for a in consumer.accesses if not a.is_write and root(a.buffer) in sources
+        ]
         found = []
-        for indices, span in zip(zip(*(use.indices for use in uses)), self.box(attached)):
-            moves = any(
-                not b.variables.isdisjoint(host.variables) for side in span.bounds for b in side
-            )
-            if (
-                moves
-                and (latest := _latest(indices, last))
-                and latest.variables <= set(stage.axes) | _symbols(latest)
-            ):
+        for indices, span in zip(zip(*uses), self.box(attached)):
+            bounds = (bound for side in span.bounds for bound in side)
+            moves = any(not bound.variables.isdisjoint(host.variables) for bound in bounds)
+            if moves and (latest := _latest(indices, consumer)):
                 found.append((latest, span))
         return found
+
+    def _producer(self, attached: Attached) -> Stage:
+        loop = self.sites[attached].loops[-1]
+        if found := [stage for stage in loop.stages if stage.name == attached.follows]:
+            return found[-1]
+        raise ScheduleError(f"{attached.stage} follows {attached.follows} in {loop.name}")
 
     def _project(self, stage: Stage, depth: int) -> tuple[Affine, ...]:
         """The stage's constraints on its first `depth` variables."""
@@ -122,22 +123,15 @@ class Regions:
         if attached in self._begun:
             raise ScheduleError(f"what {name} has to cover would depend on what it covers")
         self._begun.add(attached)
-        around = site.loops[-1].stages
         if attached.follows:
-            users = [s for s in around if s.name == attached.follows][-1:]
-            buffers = users[0].writes if users else frozenset[str]()
+            users = [self._producer(attached)]
+            buffers = users[0].writes
         else:
-            buffers = self.held_by(attached)
-            # A write cache has two attachments in its loop, and what either holds is left out.
-            own = {
-                s
-                for n in site.loops[-1].body
-                if isinstance(n, Attached) and n.stage == name
-                for s in n.stages
-            }
-            users = [
-                s for s in around if s not in own and not buffers.isdisjoint(s.reads | s.writes)
-            ]
+            buffers, loop = self.held_by(attached), site.loops[-1]
+            # A write cache has two attachments in its loop, and neither is a user.
+            mine = (n for n in loop.body if isinstance(n, Attached) and n.stage == name)
+            own = {stage for node in mine for stage in node.stages}
+            users = [s for s in loop.stages if s not in own and buffers & (s.reads | s.writes)]
         if not users:
             raise ScheduleError(f"{name} would have nothing to do in {site.loops[-1].name}")
         facts, shape = self.facts(site.loops), self.program.buffers[min(buffers)].shape
@@ -209,10 +203,6 @@ def _sole_axis(index: Affine, stage: Stage) -> str | None:
     """The stage's own axis, if the index is that plus a constant."""
     own = stage.axes[stage.context :]
     return next((axis for axis in own if index.terms == ((axis, 1),)), None)
-
-
-def _symbols(expression: Affine) -> set[str]:
-    return {name for name in expression.variables if name.startswith("%")}
 
 
 def _latest(indices: Sequence[Affine | None], stage: Stage) -> Affine | None:

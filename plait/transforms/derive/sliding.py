@@ -137,7 +137,7 @@ def _restricted(node: Node, tests: dict[Stage, Affine | None]) -> tuple[Node, se
     pending = {test for body in parts for _, own in body for test in own}
     if not isinstance(node, Loop) or len(node.ranges) > 1:
         return node, set()
-    [range], mine = node.ranges, {t for t in pending if node.variables[0] in t.variables}
+    range, mine = node.ranges[0], {t for t in pending if node.variables[0] in t.variables}
     if len(mine) == 1 and (test := min(mine, key=str)).is_linear_in(range.variable):
         is_lower, bound = solved_for(test, range.variable)
         starts = weeded([*range.starts, *[bound] * is_lower], max)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 
-from plait.nest.tree import Attached, Buffer, Loop, Node, Path, Program, Stage, edited, walk
+from plait.nest.tree import Attached, Buffer, Loop, Node, Path, Program, Stage, swapped, walk
 from plait.support.diagnostics import nearest, note
 from plait.support.errors import ScheduleError
 
@@ -34,10 +34,16 @@ class Placed:
         return [node for node in self.path[start:] if isinstance(node, Loop)]
 
     @property
-    def own_loops(self) -> list[Loop]:
-        """Those of `loops` that a pure stage does not merely stand in."""
+    def context_loops(self) -> list[Loop]:
+        """The source's loops that a pure stage merely stands in."""
         context = {v for axis in self.stage.binding[: self.stage.context] for v in axis.variables}
-        return [loop for loop in self.loops if context.isdisjoint(loop.variables)]
+        loops = (node for node in self.path if isinstance(node, Loop))
+        return [loop for loop in loops if not context.isdisjoint(loop.variables)]
+
+    @property
+    def own_loops(self) -> list[Loop]:
+        context = self.context_loops
+        return [loop for loop in self.loops if loop not in context]
 
     @property
     def nest(self) -> Node:
@@ -121,7 +127,7 @@ def fresh_label(place: NamedLoop, label: str) -> str:
 def replaced(program: Program, root: Node, changes: Mapping[Node, Sequence[Node]]) -> Program:
     """The program with some nodes swapped for others, all in one top-level nest."""
     at = program.body.index(root)
-    body = (*program.body[:at], *edited((root,), changes.get), *program.body[at + 1 :])
+    body = (*program.body[:at], *swapped((root,), changes), *program.body[at + 1 :])
     return replace(program, body=body)
 
 

@@ -1,4 +1,4 @@
-"""Directives that reshape loops. Each renames or reorders variables, and bounds follow from that."""
+"""Directives that reshape loops. They rename or reorder variables, and bounds follow."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""accumulate_in: keeps a reduction's running value in a wider type, and narrows it once, at the end."""
+"""accumulate_in: keeps a reduction's running value in a wider type, and narrows it once."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from plait.nest.affine import Affine
 from plait.nest.expr import Expr, index, load
 from plait.nest.folding import apply, rewrite
 from plait.nest.reductions import combiners
-from plait.nest.tree import Alloc, Buffer, Case, Node, Program, Stage, Store, edited, perfect_nest
+from plait.nest.tree import Alloc, Buffer, Case, Node, Program, Stage, Store, perfect_nest, swapped
 from plait.support.diagnostics import note
 from plait.support.errors import ScheduleError
 from plait.transforms.directives.lookup import find_stage, fresh_name, replaced, with_buffers
@@ -70,7 +70,7 @@ def accumulate_in(program: Program, name: str, dtype: str) -> tuple[Program, Non
     init = tuple(apply(extend, [value], wide) for value in stage.init or ())
     changes: dict[Node, list[Node]] = {stage: [replace(stage, stores=(update,), init=init)]}
     if is_result:
-        [nest] = edited((placed.root,), changes.get)
+        [nest] = swapped((placed.root,), changes)
         if any(buffer.name in other.reads for other in nest.stages):
             raise ScheduleError(f"{name} is a result that is read inside its own nest")
         cast = _cast_stage(fresh_name(program, f"{name}_narrow"), stage, buffer, narrowed)
@@ -80,7 +80,7 @@ def accumulate_in(program: Program, name: str, dtype: str) -> tuple[Program, Non
             if buffer.name in reader.reads and reader is not stage:
                 loads = {buffer.name: narrowed}
                 changes[reader] = [reader.rewritten(partial(rewrite, loads=loads))]
-        program = replace(program, body=edited(program.body, changes.get))
+        program = replace(program, body=swapped(program.body, changes))
     reordered = (*program.reordered, name) if is_float(narrow) else program.reordered
     return replace(with_buffers(program, [total]), reordered=reordered), None
 

@@ -14,7 +14,7 @@ def promoted(program: Program, name: str) -> Program:
     """The program with this stage pure, if it can be that. Otherwise the program as it is."""
     placed = find_stage(program, name)
     stage = placed.stage
-    if stage.pure or stage.role != "compute" or len(stage.stores) != 1 or stage.checks:
+    if stage.pure or stage.role != "compute" or len(stage.stores) != 1 or placed.attachment:
         return program
     [store] = stage.stores
     buffer = program.buffers[store.buffer]
@@ -24,6 +24,7 @@ def promoted(program: Program, name: str) -> Program:
     if (
         buffer.role != "temporary"
         or buffer.caches
+        or stage.checks
         or store.indices != tuple(map(index, own))
         or {c for c in stage.domain if not c.variables.isdisjoint(own)} != box
     ):

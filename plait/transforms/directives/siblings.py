@@ -9,22 +9,21 @@ from plait.nest.affine import Affine
 from plait.nest.tree import (
     Alloc,
     Attached,
-    Case,
     Let,
     Loop,
     Node,
     Path,
     Program,
     Range,
-    Stage,
-    edited,
+    swapped,
     walk,
     with_bodies,
 )
 from plait.support.errors import ScheduleError
 from plait.transforms.directives.lookup import find_loop, find_stage, placed_stages, replaced
 from plait.transforms.directives.loops import rebound, require_alike
-from plait.transforms.directives.placement import outputs, readers, store_at
+from plait.transforms.directives.placement import outputs, readers, statements_in
+from plait.transforms.directives.storage import store_at
 
 
 def _brought_together(
@@ -85,11 +84,8 @@ def fission(program: Program, loop_name: str, name: str) -> tuple[Program, tuple
     if tail is None:
         raise ScheduleError(f"nothing comes after {name} in that loop")
     program = replaced(program, placed.root, {place.loop: [head, tail]})
-    later = (
-        next(p for p in placed_stages([tail]) if tail in p.loops and not p.stage.internal)
-        if any(not s.internal for s in tail.stages)
-        else next(placed_stages([tail]))
-    )
+    owners = (other for other in placed_stages([tail]) if tail in other.loops)
+    later = min(owners, key=lambda other: other.stage.internal)
     return program, (placed.name_of(head), later.name_of(tail))
 
 
@@ -139,19 +135,14 @@ def reverse_compute_at(program: Program, name: str, loop_name: str) -> tuple[Pro
     if place.loop in shared:
         raise ScheduleError(f"{name} is inside that loop already")
     nest, host = (*placed.path, stage)[len(shared)], producer.path[len(shared)]
-    hosted = {s for n, _ in walk([nest]) if isinstance(n, Attached) for s in n.stages}
-    if any(
-        isinstance(n, Let | Case) or (n not in hosted and isinstance(n, Stage) and n is not stage)
-        for n, _ in walk([nest])
-    ) or not all(
-        isinstance(n, Loop) for n in (*placed.path[len(shared) :], *place.path[len(shared) :])
-    ):
-        raise ScheduleError(
-            f"the loops of {name} hold other statements, or it runs under a condition"
-        )
+    around = (*placed.path[len(shared) :], *place.path[len(shared) :])
+    if not all(isinstance(node, Loop) for node in around):
+        raise ScheduleError("one of them runs under a condition that the other does not")
+    if any(other is not stage for other in statements_in(nest)):
+        raise ScheduleError(f"the loops of {name} hold other statements too")
     attached = Attached(name, (nest,), follows=producer.stage.name)
     loop = replace(place.loop, body=(*place.loop.body, attached))
-    [both] = edited((host,), {place.loop: [loop]}.get)
+    [both] = swapped((host,), {place.loop: [loop]})
     uses = {a.indices for a in stage.accesses if a.buffer in produced}
     is_only_user = readers(program, producer) == [stage] and len(uses) == 1 and not stage.reduction
     program = _brought_together(program, shared, host, nest, both)

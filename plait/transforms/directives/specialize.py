@@ -42,11 +42,9 @@ def specialize(program: Program, loop_name: str, condition: str) -> tuple[Progra
     place = find_loop(program, loop_name)
     nest = next(node for node in (*place.path, place.loop) if not isinstance(node, Case))
     ranges, _ = derived_bounds(program, place)
-    starts, ends = ranges[0]
-    extents = [end - start for start in starts for end in ends if len(ranges) == 1]
-    sizes = {
-        "extent": e for e in extents if all(v.startswith("%") for v in e.variables) and e.terms
-    }
+    lengths = (end - start for start in ranges[0].starts for end in ranges[0].ends)
+    dynamic = [n for n in lengths if n.terms and all(v.startswith("%") for v in n.variables)]
+    sizes = {"extent": dynamic[0]} if dynamic and len(ranges) == 1 else {}
     for buffer in (program.buffers[port.buffer] for port in program.arguments):
         sizes |= {f"{buffer.name}.shape[{n}]": size for n, size in enumerate(buffer.shape)}
     conditions = _constraints(condition, sizes)

@@ -38,6 +38,8 @@ class Axis:
     label: str
     starts: tuple[Affine, ...]
     ends: tuple[Affine, ...]
+    counter: Affine | None = None
+    """The source's induction variable, if that is not the variable itself."""
 
     @cached_property
     def constraints(self) -> tuple[Affine, ...]:
@@ -199,6 +201,7 @@ class NestBuilder:
         scopes = self.scopes[: len(self.scopes) - len(fields.get("reduction", ()))]
         domain = tuple(dict.fromkeys(c for scope in scopes for c in scope.domain))
         binding = tuple(map(Affine.of, axes))
+        fields["counters"] = tuple((a.variable, a.counter) for a in self.axes if a.counter)
         return Stage(
             name, 0, axes, domain, binding, tuple(stores), location=self.location, **fields
         )

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import reduce
 from itertools import islice
-from math import inf, nan
 from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
 from plait.dialects.base import ints, location_of, segments, unsupported
-from plait.dialects.scalars import bit_width
 from plait.dialects.shapes import element_name, mixed
 from plait.dialects.structure import body_of, data, integer, terminator
 from plait.nest.affine import Affine
-from plait.nest.expr import Expr, constant, index
+from plait.nest.expr import Expr, index
+from plait.nest.reductions import identity
 from plait.nest.tree import Store, While
 from plait.transforms.to_loop.arrays import Value, View
 from plait.transforms.to_loop.builder import Axis
@@ -91,9 +91,11 @@ def carried_loops(
         for number, (counter, argument) in enumerate(zip(counters, block.args)):
             label = labels[number] if labels else argument.name_hint or f"i{len(nest.axes)}"
             axis = nest.axis(label, counter.starts, counter.ends)
-            stack.enter_context(nest.loop(axis))
             distance = arithmetic("muli", Affine.of(axis.variable), counter.step)
             variables.append(arithmetic("addi", distance, counter.first))
+            if variables[-1] is not index(axis.variable):
+                axis = replace(axis, counter=variables[-1].affine)
+            stack.enter_context(nest.loop(axis))
         carried.update(trip(variables, carried.current()))
     nest.location = location_of(op)
     return carried.current()
@@ -132,13 +134,6 @@ def _for(state: Conversion, op: Operation) -> list[Value]:
     return carried_loops(state, op, bounds, op.operands[3:], names, _yielding(state, op))
 
 
-def _identity(kind: str, type: str) -> Expr:
-    top = 1 << (bit_width(type) - 1)
-    floats = {"mulf": 1, "maximumf": -inf, "minimumf": inf, "maxnumf": nan, "minnumf": nan}
-    others = {"muli": 1, "andi": -1, "minui": -1, "maxsi": -top, "minsi": top - 1}
-    return constant((floats | others).get(kind, 0), type)
-
-
 @rule("affine.parallel")
 def _affine_parallel(state: Conversion, op: Operation) -> list[Value]:
     operands = iter(state.scalars(op.operands))
@@ -157,7 +152,7 @@ def _affine_parallel(state: Conversion, op: Operation) -> list[Value]:
         return [combined(kind, old, new) for kind, old, new in triples if isinstance(old, Expr)]
 
     bounds = [Bounds(*limits) for limits in zip(*sides, steps)]
-    initial = [_identity(kind, element_name(result)) for kind, result in zip(kinds, op.results)]
+    initial = [identity(kind, element_name(result)) for kind, result in zip(kinds, op.results)]
     return carried_loops(state, op, bounds, initial, op.results, trip)
 
 
