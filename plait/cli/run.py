@@ -18,6 +18,7 @@ import numpy as np
 from plait.api.kernel import Kernel, interpret
 from plait.cli import array_files, inputs
 from plait.cli.build import build
+from plait.cli.command import STANDARD_STREAM, write_output
 from plait.cli.comparison import Tolerance
 from plait.dialects.module import Module
 from plait.support.arguments import Parameter
@@ -65,16 +66,20 @@ def run(options: Namespace) -> None:
         arguments, first = _call_on_generated(module, kernel, options.seed, options.size)
     outputs = [output for output in first.outputs if output.written]
     for output in outputs:
-        print(output)
-    print(f"compile time: {_duration(compile_seconds)}")
-    print(f"run time: {_timing(kernel, arguments, first, options.repeat)}", flush=True)
+        _report(str(output))
+    _report(f"compile time: {_duration(compile_seconds)}")
+    _report(f"run time: {_timing(kernel, arguments, first, options.repeat)}")
 
     if options.check:
         reference = interpret(module, options.entry)
         _check(kernel, reference, arguments, first, Tolerance(options.rtol, options.atol))
-        print("check: ok, the outputs match the interpreter's", flush=True)
+        _report("check: ok, the outputs match the interpreter's")
     if options.output is not None:
         array_files.save(options.output, {output.key: output.value for output in outputs})
+
+
+def _report(line: str) -> None:
+    write_output(STANDARD_STREAM, f"{line}\n")
 
 
 def _call(function: Callable[..., Any], kernel: Kernel, arguments: Sequence[np.ndarray]) -> Call:
@@ -115,7 +120,7 @@ def _call_on_generated(
             failures.append((error.diagnostic, description))
         else:
             if arguments:
-                print(f"inputs: generated ({description})")
+                _report(f"inputs: generated ({description})")
             return arguments, call
     failure, description = failures[0]
     notes = [

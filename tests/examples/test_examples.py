@@ -21,6 +21,13 @@ def test_the_commands_in_a_header_work(path, monkeypatch, capsys):
     assert "check: ok" in capsys.readouterr().out
 
 
+def test_the_cnn_replays_its_emitted_schedule():
+    text = (EXAMPLES / "cnn.mlir").read_text()
+    automatic = plait.compile(text)
+    pasted = text.replace("    return", f"{automatic.schedule}    return")
+    assert plait.compile(pasted, auto=False).loops == automatic.loops
+
+
 def test_heat_spreads_from_an_edge():
     plate = np.zeros((4, 3), np.float32)
     plate[0] = 16
