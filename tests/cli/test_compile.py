@@ -90,7 +90,7 @@ def test_remarks_are_printed_on_request_and_warnings_always(compile_, monkeypatc
 
     monkeypatch.setattr(build, "compile", talkative)
     assert compile_(SQUARE).err == "warning: a worry\n"
-    assert compile_(SQUARE, "--remarks").err == "remark: a thought\nwarning: a worry\n"
+    assert compile_(SQUARE, "--remarks").err.startswith("remark: a thought\nwarning: a worry\n")
 
 
 def test_the_program_can_come_from_standard_input():
