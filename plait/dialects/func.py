@@ -24,6 +24,10 @@ def function_type(function: Operation) -> FunctionType:
     return cast(FunctionType, function.properties["function_type"])
 
 
+def is_private(function: Operation) -> bool:
+    return "sym_visibility" in function.properties and data(function, "sym_visibility") != "public"
+
+
 def check_call(op: Operation, callee: Attribute) -> None:
     signature = cast(FunctionType, callee)
     arguments = op.operands[op.name == "func.call_indirect" :]

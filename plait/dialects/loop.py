@@ -204,6 +204,17 @@ def _check_stage(op: Operation) -> None:
     require("loop.store" not in names[: len(names) - stores], op, "needs its stores to come last")
 
 
+def _check_coordinates(stage: Operation) -> None:
+    """What a stage computes is said in its axes, and so stays the same when its loops change."""
+    for op in list(stage.walk())[1:]:
+        blocks = (value.owner for value in op.operands if not _is_argument(value))
+        axes = [block is body_of(stage) for block in blocks if isinstance(block, Block)]
+        if op.name == "loop.guards":
+            require(not any(axes), op, "must use loop variables, and not the stage's axes")
+        else:
+            require(all(axes), op, "must use the stage's axes, and not loop variables")
+
+
 def _check_constraints(op: Operation) -> None:
     count = _check_map(op, "constraints", op.operands)
     require(count and count % 2 == 0, op, "needs pairs of expressions")
@@ -295,7 +306,7 @@ define_op(
 define_op(
     "loop.case",
     "index* ->",
-    *(_STATEMENT, _check_constraints, _variables(0), _check_statements),
+    *(_standing_in("func.func", "loop.case"), _check_constraints, _variables(0), _check_statements),
     required={"constraints": "map"},
     regions="loop.yield loop.yield",
 )
@@ -309,7 +320,7 @@ define_op(
 define_op(
     "loop.stage",
     "index* ->",
-    *(_STATEMENT, _check_stage, _check_expressions),
+    *(_STATEMENT, _check_stage, _check_expressions, _check_coordinates),
     required={"name": "string", "serial": "integer", "axes": "[string]", "binding": "map"},
     optional={"role": _one_of(ROLES), "context": "integer", "reduction": "integer"}
     | dict.fromkeys(FLAGS, "flag"),

@@ -10,12 +10,13 @@ from xdsl.ir import Operation, SSAValue
 
 from plait.dialects.attributes import ElementsAttr
 from plait.dialects.base import location_of, unsupported
+from plait.dialects.loop import is_loop_level
 from plait.dialects.scalars import numpy_type, scalar_name
 from plait.interpreter.arrays import MemRef, array_of
 from plait.interpreter.machine import Frame, Plan, attribute, rule
 from plait.interpreter.memref import allocate
 from plait.support.arguments import Parameter, accept
-from plait.support.diagnostics import nearest
+from plait.support.diagnostics import nearest, note
 from plait.support.errors import CallError, VerifyError
 
 _SYMBOL_USES = {"func.call": "callee", "func.constant": "value", "memref.get_global": "name"}
@@ -36,6 +37,10 @@ class Interpreted:
         if entry not in functions:
             raise VerifyError(f"there is no function '{entry}'", notes=nearest(entry, functions))
         function = defined[entry]
+        if is_loop_level(function):
+            message = f"cannot interpret @{entry}: it is in the loop dialect"
+            advice = note("interpret the program that it was made from")
+            raise VerifyError(message, location_of(function), [advice])
         try:
             with np.errstate(all="ignore"):
                 self._symbols = _link(defined, entry)

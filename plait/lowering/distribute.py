@@ -26,6 +26,7 @@ from plait.dialects.shapes import INDEX
 from plait.dialects.structure import ancestors, body_of, constant_integer, terminator
 from plait.lowering.markers import WORKERS, workers_of
 from plait.support.errors import VerifyError
+from plait.targets import host
 from plait.transforms.patterns import OpPattern, Replacement, apply_patterns
 
 # More chunks even out the finish; each costs an atomic addition.
@@ -164,7 +165,8 @@ class DistributeParallel(ModulePass):
     """Turn each outermost scf.parallel into one over workers, and the others into scf.for."""
 
     name = "distribute-parallel"
-    threads: int = 1
+    threads: int | None = None
+    """By default, one for each of this host's cores."""
 
     def apply(self, ctx: Context, op: builtin.ModuleOp) -> None:
-        distribute_parallel(op, self.threads)
+        distribute_parallel(op, host().cores if self.threads is None else self.threads)

@@ -1,9 +1,11 @@
-"""Reads a verified function of the loop dialect as a derived loop tree."""
+"""Reads a verified function of the loop dialect as a derived loop tree.
+
+A name is free again after the body that defines it: a sliding window's nest is there twice.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from copy import deepcopy
 from dataclasses import replace
 from itertools import islice
 from typing import Any, cast
@@ -75,6 +77,7 @@ class _Reader:
         """Those of the buffers."""
         self.values: dict[SSAValue, Expr] = {}
         self.buffer_names, self.variable_names = Names(), Names()
+        self.in_scope: set[tuple[Names, str]] = set()
 
     def program(self) -> Program:
         function, block = self.function, body_of(self.function)
@@ -89,6 +92,7 @@ class _Reader:
         for op in function.walk():
             if op.name in loop.BUFFERS and (cached := _optional(op, "caches")) is not None:
                 require(cached in self.buffers, op, f"caches '{cached}', which is not a buffer")
+                self._check_cache(op)
         ports = [*arguments, *map(self._port, end.operands)]
         for number, fixed in enumerate(self._listed(loop.FIXED)[: len(ports)]):
             ports[number] = replace(ports[number], fixed=fixed)
@@ -104,6 +108,15 @@ class _Reader:
             location=location_of(function),
         )
 
+    def _check_cache(self, op: Operation) -> None:
+        cache = source = self.buffers[self.names[op.results[0]]]
+        for _ in self.buffers:
+            if (source := self.buffers.get(source.caches or "")) is None:
+                return
+            alike = (source.element, source.shape) == (cache.element, cache.shape)
+            require(alike, op, f"needs the shape and element type of '{source.name}'")
+        raise invalid(op, "is a cache of itself")
+
     def _listed(self, key: str) -> tuple[str, ...]:
         array = self.function.attributes.get(key, builtin.ArrayAttr([]))
         fitting = isinstance(array, builtin.ArrayAttr) and all(
@@ -117,18 +130,22 @@ class _Reader:
         return Port(self.names[value], kind)
 
     def _claim(self, names: Names, op: Operation, name: str) -> str:
-        require(name not in names, op, f"defines '{name}', which the function already has")
-        return names.claim(name)
+        require((names, name) not in self.in_scope, op, f"defines '{name}', which is in scope")
+        self.in_scope.add((names, name))
+        names.reserve([name])
+        return name
 
     def _name(self, names: Names, op: Operation, prefix: str = "") -> str:
         if "name" in op.properties:
             return self._claim(names, op, prefix + data(op, "name"))
-        return names.claim(prefix + (op.results[0].name_hint or op.name.removeprefix("loop.")))
+        hint = op.results[0].name_hint or op.name.removeprefix("loop.")
+        return self._claim(names, op, names.claim(prefix + hint))
 
     def _argument(self, number: int, value: SSAValue) -> Port:
         plain = is_tensor(value) or is_memref(value) or scalar_name(value.type)
         require(plain, self.function, f"cannot take a {value.type} at the loop level")
         name = self.buffer_names.claim(value.name_hint or f"arg{number}")
+        self._claim(self.buffer_names, self.function, name)
         shape = list(map(Affine, shape_of(value)))
         users = [use.operation for use in value.uses if use.operation.name == "loop.dim"]
         for dimension in (n for n, size in enumerate(shape_of(value)) if size == DYNAMIC):
@@ -137,6 +154,7 @@ class _Reader:
                 symbol = self._name(self.variable_names, own[0], "%")
             else:
                 symbol = self.variable_names.claim(f"%{name}.{dimension}")
+                self._claim(self.variable_names, self.function, symbol)
             shape[dimension] = Affine.of(symbol)
             self.values.update((op.results[0], index(symbol)) for op in own)
         self.names[value] = name
@@ -160,12 +178,20 @@ class _Reader:
             layout = self._applied(op, "layout", list(map(Affine.of, coordinates(len(shape)))))
         element, caches = element_name(op.results[0]), _optional(op, "caches")
         self.names[op.results[0]] = name
-        self.buffers[name] = Buffer(name, element, shape, caches=caches, layout=layout, **fields)
-        return self.buffers[name]
+        buffer = Buffer(name, element, shape, caches=caches, layout=layout, **fields)
+        first = self.buffers.setdefault(name, buffer)
+        same = first is buffer or (first.role == buffer.role and vars(first) == vars(buffer))
+        require(same, op, f"differs from the earlier allocation of '{name}'")
+        return first
 
     def _body(self, block: Block, variables: Sequence[str] = ()) -> Body:
-        self.values.update(zip(block.args, map(index, variables)))
-        return tuple(node for op in block.ops for node in self._nodes(op))
+        outer, owner = set(self.in_scope), cast(Operation, block.parent_op())
+        for argument, name in zip(block.args, variables):
+            require(not name.startswith(("%", "@")), owner, f"cannot name a variable '{name}'")
+            self.values[argument] = index(self._claim(self.variable_names, owner, name))
+        body = tuple(node for op in block.ops for node in self._nodes(op))
+        self.in_scope = outer
+        return body
 
     def _nodes(self, op: Operation) -> Iterator[Node]:
         match op.name:
@@ -177,13 +203,10 @@ class _Reader:
                 sides = (self._body(block) for region in op.regions for block in region.blocks)
                 yield If(self.names[op.operands[0]], *sides)
             case "loop.case":
-                # Two schedules of one nest may use the same names.
-                before = deepcopy((self.buffer_names, self.variable_names))
-                then = self._body(body_of(op))
-                self.buffer_names, self.variable_names = before
-                yield Case(tuple(self._constraints(op)), then, self._body(body_of(op, 1)))
+                sides = (self._body(region.block) for region in op.regions)
+                yield Case(tuple(self._constraints(op)), *sides)
             case "loop.while":
-                variable = self._variable(op, data(op, "variable"))
+                variable = data(op, "variable")
                 head, body = (self._body(region.block, [variable]) for region in op.regions)
                 yield While(variable, head, self.names[op.operands[0]], body)
             case "loop.let":
@@ -202,10 +225,6 @@ class _Reader:
             case _:
                 require(is_directive(op), op, "cannot stand in a function at the loop level")
 
-    def _variable(self, op: Operation, name: str) -> str:
-        require(not name.startswith(("%", "@")), op, f"cannot name a variable '{name}'")
-        return self._claim(self.variable_names, op, name)
-
     def _alloc(self, op: Operation) -> Alloc:
         groups = segments(op)
         buffer = self._declare(op, self._affine(op, "shape", groups[0]))
@@ -216,7 +235,7 @@ class _Reader:
         return Alloc(buffer.name, origin, extents, **_options(op, loop.ALLOC_OPTIONS))
 
     def _loop(self, op: Operation) -> Loop:
-        variables = [self._variable(op, name) for name in _strings(data(op, "variables"))]
+        variables = _strings(data(op, "variables"))
         bounds = iter(self._affine(op, "bounds"))
         groups = [tuple(islice(bounds, size)) for size in ints(op, "groups")]
         ranges = tuple(map(Range, variables, groups[::2], groups[1::2]))

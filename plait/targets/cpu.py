@@ -91,8 +91,16 @@ _CORES: dict[str, dict[str, tuple[str, tuple[int, int, int]]]] = {
 _FORMS = note('a target is "cpu", or "cpu:<triple>:<cpu>" as in "cpu:x86_64-linux-gnu:haswell"')
 
 
-def resolve(name: str) -> CpuTarget:
-    """The target that `"cpu"` or `"cpu:<triple>:<cpu>"` names. Either has this host's cores."""
+MOST_THREADS = 1024
+
+
+def resolve(name: str, threads: int | None = None) -> CpuTarget:
+    """The target that `"cpu"` or `"cpu:<triple>:<cpu>"` names, with a core for each thread, or
+    else with this host's cores."""
+    if threads is not None:
+        if type(threads) is not int or not 1 <= threads <= MOST_THREADS:
+            raise TargetError(f"threads must be from 1 to {MOST_THREADS}, and not {threads!r}")
+        return replace(resolve(name), cores=threads)
     if name == "cpu":
         return host()
     parts = name.split(":") if isinstance(name, str) else []

@@ -13,6 +13,7 @@ from xdsl.passes import ModulePass
 
 from plait.dialects.base import clone, location_of, set_name, unsupported
 from plait.dialects.builder import Builder
+from plait.dialects.func import is_private
 from plait.dialects.sched import is_directive
 from plait.dialects.shapes import is_ranked
 from plait.dialects.structure import body_of, data, inner_ops, producer, symbol, terminator
@@ -25,7 +26,8 @@ _REFERENCES = {"func.call": "callee", "func.constant": "value"}
 
 
 def inline_calls(module: Operation, entry: str | None = None) -> None:
-    """Inline every call in `entry` and erase the other functions, or else inline in them all.
+    """Inline every call in `entry` and erase the other functions, or else inline in them all
+    and erase the private ones that were called.
 
     A tensor or memref whose name is taken in the caller gets a suffix: `conv`, then `conv_1`.
     """
@@ -38,11 +40,20 @@ def inline_calls(module: Operation, entry: str | None = None) -> None:
 
     callers = list(functions) if entry is None else [entry]
     _check_calls(functions, callers)
+    spent = set(filter(is_private, called_functions(module)))
     for caller in callers:
         _inline_into(functions[caller], functions)
-    for name in functions.keys() - callers:
+    kept = callers if entry else [name for name in callers if functions[name] not in spent]
+    for name in functions.keys() - kept:
         functions[name].detach()
         functions[name].erase()
+
+
+def called_functions(module: Operation) -> list[Operation]:
+    names = {symbol(op, _REFERENCES[op.name]) for op in module.walk() if op.name in _REFERENCES}
+    return [
+        op for op in inner_ops(module) if op.name == "func.func" and data(op, "sym_name") in names
+    ]
 
 
 def _check_calls(functions: dict[str, Operation], callers: Iterable[str]) -> None:

@@ -14,24 +14,19 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
 from plait.dialects.loop import is_loop_level
-from plait.dialects.sched import is_directive
-from plait.dialects.structure import body_of, data, terminator
+from plait.dialects.structure import data
 from plait.nest.to_ir import to_ir
 from plait.nest.tree import Program
 from plait.transforms.derive import derive
+from plait.transforms.function_passes import move_directives
 from plait.transforms.to_loop import convert
 
 
-def replace_function(function: Operation, program: Program, keep_directives: bool) -> Operation:
-    """Put a derived program in the place of the function that it came from."""
-    new = to_ir(program)
+def loop_function(function: Operation, program: Program) -> Operation:
+    """A program's loops, as a function with the attributes of the one that it came from."""
+    new = to_ir(derive(program))
     new.properties = function.properties | new.properties
     new.attributes = function.attributes | new.attributes
-    end = terminator(body_of(new))
-    for op in [op for op in body_of(function).ops if keep_directives and is_directive(op)]:
-        op.detach()
-        body_of(new).insert_op_before(op, end)
-    Rewriter.replace_op(function, new)
     return new
 
 
@@ -48,9 +43,11 @@ class TeToLoop(ModulePass):
             if function.name == "func.func" and function.regions[0].blocks
             if not is_loop_level(function)
         ]
-        programs = [derive(convert(op, data(function, "sym_name"))) for function in functions]
+        programs = [convert(op, data(function, "sym_name")) for function in functions]
         for function, program in zip(functions, programs):
-            replace_function(function, program, keep_directives=True)
+            new = loop_function(function, program)
+            move_directives(function, new)
+            Rewriter.replace_op(function, new)
         # Each function now holds the globals that it uses.
         for definition in [other for other in op.ops if other.name == "memref.global"]:
             Rewriter.erase_op(definition)
