@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from argparse import Namespace
+from contextlib import AbstractContextManager
 
 from plait.api.kernel import Kernel, compile
 from plait.cli.command import read_source, write_output
@@ -13,12 +14,16 @@ from plait.support.diagnostics import Diagnostic
 from plait.support.remarks import listening
 
 
-def build(options: Namespace) -> tuple[Module, Kernel]:
+def printing_diagnostics(options: Namespace) -> AbstractContextManager[None]:
     def show(diagnostic: Diagnostic) -> None:
         if options.remarks or diagnostic.severity != "remark":
             print(diagnostic, file=sys.stderr)
 
-    with listening(show):
+    return listening(show)
+
+
+def build(options: Namespace) -> tuple[Module, Kernel]:
+    with printing_diagnostics(options):
         module = parse(*read_source(options.file))
         return module, compile(
             module, options.entry, options.target, options.numerics, options.auto, options.threads

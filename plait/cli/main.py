@@ -17,6 +17,7 @@ _EXAMPLES = """examples:
   plait run model.mlir --check            on seeded inputs, against the interpreter
   plait run model.mlir x.npy -o y.npy     on your own input, saving the result
   plait compile model.mlir --emit asm     show the machine code
+  plait explain model.mlir                what was fused, vectorized and threaded
 
 'plait COMMAND --help' lists a command's options. 'plait-opt' runs single passes."""
 
@@ -79,6 +80,18 @@ def _compile_options(parser: argparse.ArgumentParser) -> None:
     _compiler_options(parser)
 
 
+def _explain_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--html",
+        action="store_true",
+        help="write one self-contained page, which has the stage graph and the code too",
+    )
+    parser.add_argument(
+        "-o", "--output", default=STANDARD_STREAM, metavar="OUT", help="default: stdout"
+    )
+    _compiler_options(parser)
+
+
 def _run_options(parser: argparse.ArgumentParser) -> None:
     # Before Python 3.14, argparse takes -1e-3 for an option.
     parser._negative_number_matcher = re.compile(r"-\.?\d")
@@ -123,4 +136,9 @@ def _at_least(least: float) -> Callable[[str], float]:
 _COMMANDS = {
     "run": ("Compile a function, call it and time it.", _run_options, "plait.cli.run:run"),
     "compile": ("Compile a function and print its code.", _compile_options, "plait.cli.build:emit"),
+    "explain": (
+        "Show what the schedule does, and why.",
+        _explain_options,
+        "plait.cli.explain:show",
+    ),
 }
