@@ -36,8 +36,8 @@ def complete(write: Writer, root: Node) -> None:
             if isinstance(other, Loop)
         ]
 
-    def may_become(loop: Loop, kind: str) -> bool:
-        return kinds[loop] == "serial" and all(kinds.get(other) != kind for other in related(loop))
+    def lacks(loop: Loop, kind: str) -> bool:
+        return all(kinds.get(other) != kind for other in related(loop))
 
     def mark(loop: Loop, directive: str, kind: str, done: str) -> None:
         name = names[loop][0]
@@ -46,7 +46,7 @@ def complete(write: Writer, root: Node) -> None:
             kinds[loop] = kind
 
     for loop, _ in reversed(loops):
-        if len(loop.ranges) > 1 or not may_become(loop, "vector"):
+        if len(loop.ranges) > 1 or kinds[loop] != "serial" or not lacks(loop, "vector"):
             continue
         name, placed = names[loop]
         reason = (
@@ -62,10 +62,16 @@ def complete(write: Writer, root: Node) -> None:
             * (1 + Survey(placed.stage, write.program).cost)
             for placed in placed_stages([loop])
         )
-        if trips[loop] > 1 and may_become(loop, "parallel"):
-            is_outermost = all(trips[around] <= 1 for around in trips if around in path)
-            if write.threads_pay(work, loop.stages if is_outermost else ()):
+        is_outermost = all(trips[around] <= 1 for around in trips if around in path)
+        about = loop.stages if is_outermost else ()
+        if trips[loop] > 1 and lacks(loop, "parallel") and write.threads_pay(work, about):
+            if kinds[loop] == "serial":
                 mark(loop, "parallel", "parallel", "threaded")
+            elif about:
+                reason = (
+                    "it is vectorized or unrolled, and loops that keep their shape are not split"
+                )
+                write.remark(about, f"not threaded along {names[loop][0]}: {reason}")
 
 
 def _trips(write: Writer, name: str) -> int:
