@@ -24,6 +24,8 @@ function select(number, scrollNest = true) {
   for (const element of all(".selected")) element.classList.remove("selected");
   selection.replaceChildren(...story.cloneNode(true).children);
   for (const element of all(`[data-stages~="${number}"]`)) element.classList.add("selected");
+  // Edges from one stage overlap, and the last one drawn is on top.
+  for (const edge of all(".edges .selected")) edge.parentNode.append(edge);
   const [graph, nest, stages] = ["graph", "loop-nest", "stages"].map((id) =>
     document.getElementById(id),
   );
