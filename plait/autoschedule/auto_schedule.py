@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -10,6 +11,7 @@ from xdsl.passes import ModulePass
 
 from plait.autoschedule import complete_schedule
 from plait.dialects.sched import Directive
+from plait.support.remarks import listening
 from plait.targets import resolve
 from plait.transforms.directives import Scheduling
 from plait.transforms.function_passes import extend_schedules
@@ -24,6 +26,8 @@ class AutoSchedule(ModulePass):
     threads: int | None = None
     numerics: str | None = None
     """By default, what the function records."""
+    remarks: bool = False
+    """Whether to say why each stage was not inlined, vectorized or threaded."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         machine = resolve(self.target, self.threads)
@@ -32,6 +36,7 @@ class AutoSchedule(ModulePass):
             program = scheduling.program
             if self.numerics not in (None, program.numerics):
                 scheduling.apply(Directive("numerics", (self.numerics,), program.location))
-            complete_schedule(scheduling, machine)
+            with nullcontext() if self.remarks else listening(lambda _: None):
+                complete_schedule(scheduling, machine)
 
         extend_schedules(op, extend)

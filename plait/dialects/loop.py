@@ -215,6 +215,18 @@ def _check_coordinates(stage: Operation) -> None:
             require(all(axes), op, "must use the stage's axes, and not loop variables")
 
 
+def _check_role(stage: Operation) -> None:
+    role = data(stage, "role") if "role" in stage.properties else "compute"
+    for op in (op for op in stage.walk() if op.name in ("loop.load", "loop.store")):
+        stores = op.name == "loop.store"
+        definition = producer(op.operands[stores], "loop.alloc", "loop.result")
+        if stores and "pure" in stage.properties:
+            require(definition, op, "must fill a 'loop.alloc' or 'loop.result' in a pure stage")
+        if role == ("copy_in" if stores else "copy_out"):
+            is_cache = definition and "caches" in definition.properties
+            require(is_cache, op, f"needs a buffer that caches another, in a {role} stage")
+
+
 def _check_constraints(op: Operation) -> None:
     count = _check_map(op, "constraints", op.operands)
     require(count and count % 2 == 0, op, "needs pairs of expressions")
@@ -320,7 +332,7 @@ define_op(
 define_op(
     "loop.stage",
     "index* ->",
-    *(_STATEMENT, _check_stage, _check_expressions, _check_coordinates),
+    *(_STATEMENT, _check_stage, _check_expressions, _check_coordinates, _check_role),
     required={"name": "string", "serial": "integer", "axes": "[string]", "binding": "map"},
     optional={"role": _one_of(ROLES), "context": "integer", "reduction": "integer"}
     | dict.fromkeys(FLAGS, "flag"),

@@ -1,5 +1,7 @@
 """Pass pipelines give what `compile` does, and every level's text compiles to the same results."""
 
+import re
+import shlex
 import shutil
 import subprocess
 from pathlib import Path
@@ -13,7 +15,8 @@ import plait
 from plait import te
 from plait.cli.opt import main
 
-EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("*.mlir"))
+ROOT = Path(__file__).parents[2]
+EXAMPLES = sorted((ROOT / "examples").glob("*.mlir"))
 PATHS = [*EXAMPLES, *dict.fromkeys(case.path for case in CASES)]
 TO_LOOPS = "inline,linalg-to-te,te-to-loop"
 WHOLE = f"{TO_LOOPS},auto-schedule,apply-schedule,loop-to-scf,distribute-parallel,plan-memory"
@@ -97,6 +100,16 @@ def test_the_interpreter_refuses_the_loop_dialect(opt):
         plait.VerifyError, match="cannot interpret @main: it is in the loop dialect"
     ):
         plait.interpret(opt(blur(), "te-to-loop"))
+
+
+def test_the_examples_in_the_reference_work(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    page = Path("docs/passes.md").read_text()
+    assert [main(shlex.split(line)) for line in re.findall(r"(?m)^plait-opt (.*)", page)] == [0, 0]
+    directives, stages, loops = re.findall(r"(?s)```mlir\n(.*?)```", page)
+    assert len(list(plait.parse(directives).ops)) == 4
+    x = normal(7, 64)
+    np.testing.assert_array_equal(plait.compile(loops)(x), plait.interpret(stages)(x))
 
 
 @pytest.mark.skipif(not shutil.which("mlir-opt-22"), reason="needs mlir-opt-22")

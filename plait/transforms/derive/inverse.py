@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 
 from plait.nest.affine import Affine
 from plait.nest.expr import Expr
-from plait.nest.listing import listing
 from plait.nest.tree import (
     Alloc,
     Body,
@@ -43,13 +42,22 @@ def declared(program: Program) -> Program:
         if first.serial > second.serial:
             raise _refusal(f"{second.name} is out of its serial order", second.location)
     result = replace(program, body=tuple(_undone(program.body, {})), derived=False)
-    lines = (listing(each).splitlines() for each in (program, derive(result)))
-    for written, implied in zip(*lines):
+    for written, implied in zip_longest(_derivations(program), _derivations(derive(result))):
         if written != implied:
-            raise _refusal(
-                f"they have '{written.strip()}' where the stages imply '{implied.strip()}'"
-            )
+            raise _refusal(f"{(written or implied)[0]} is not as the stages' domains imply")
     return result
+
+
+def _derivations(program: Program) -> Iterator[tuple[object, ...]]:
+    """What `derive` and directives decide of each node, after words for that node."""
+    for node, _ in walk(program.body):
+        match node:
+            case Loop():
+                yield f"the loop {node.name}", node.ranges, node.kind, node.peeled, node.prefetches
+            case Alloc():
+                yield f"the storage of {node.buffer}", node.origin, node.extents, node.folds
+            case Stage():
+                yield f"the stage {node.name}", node.role, node.guards
 
 
 def _refusal(message: str, location: Location | None = None) -> ScheduleError:

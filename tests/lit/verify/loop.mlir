@@ -95,3 +95,47 @@ func.func @unknown_kind() {
   }
   return
 }
+
+// -----
+
+func.func @loop_variable_in_an_access(%x: tensor<4xf32>) {
+  loop.for "i" (%v = 0 to 4) {
+    loop.stage "s" serial 1 (%i = %v) {
+      // expected-error @below {{must use the stage's axes, and not loop variables}}
+      %0 = loop.load %x[%v] : f32
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @axis_in_a_guard() {
+  loop.stage "s" serial 1 (%i = 0) {
+    // expected-error @below {{must use loop variables, and not the stage's axes}}
+    loop.guards (%i <= 3)
+  }
+  return
+}
+
+// -----
+
+func.func @pure_stage_updates_an_argument(%a: memref<f32>) {
+  loop.stage pure "s" serial 1 () {
+    %0 = loop.load %a[] : f32
+    // expected-error @below {{must fill a 'loop.alloc' or 'loop.result' in a pure stage}}
+    loop.store %0, %a[]
+  }
+  return
+}
+
+// -----
+
+func.func @copy_out_of_no_cache(%a: memref<f32>, %b: memref<f32>) {
+  loop.stage copy_out "s" serial 1 () {
+    // expected-error @below {{needs a buffer that caches another, in a copy_out stage}}
+    %0 = loop.load %a[] : f32
+    loop.store %0, %b[]
+  }
+  return
+}
