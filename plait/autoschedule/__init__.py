@@ -16,7 +16,7 @@ from plait.autoschedule.products import best_tile
 from plait.autoschedule.survey import Survey, constant_buffers
 from plait.autoschedule.writer import Writer
 from plait.nest.affine import Affine
-from plait.nest.expr import index
+from plait.nest.expr import TRUE, index
 from plait.nest.tree import Loop, Node, Program, Stage, walk
 from plait.targets import CpuTarget
 from plait.transforms.directives import Scheduling
@@ -63,7 +63,9 @@ class _Planner:
 
     def schedule(self, name: str) -> None:
         write, root = self.write, self.write.program.nests[name]
-        if not self._is_plain(root):
+        if all(not s.stores and all(c.condition is TRUE for c in s.checks) for s in root.stages):
+            pass  # Inlining has proved these checks.
+        elif not self._is_plain(root):
             complete(write, root)
             self._remark_on_producers(name, "its loops keep the shape that they were given")
         elif root.stages[0].reduction or not root.writes <= self.constants:

@@ -11,8 +11,6 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from math import prod
 
-from xdsl.ir.affine import AffineExpr, AffineMap
-
 from plait.autoschedule.inner import vectorize_map
 from plait.autoschedule.products import Tile
 from plait.autoschedule.survey import Survey, elements
@@ -22,16 +20,11 @@ from plait.transforms.directives.lookup import find_stage
 _TASKS_EACH = 4
 """Tasks for each core, at which an uneven split stops mattering."""
 
+_PAGE_BYTES, _STREAMS = 4096, 16
+"""A hardware prefetcher follows about this many rows at once, each within a page."""
+
 _FEWEST_ROWS = 48
 """Rows that a packed panel must serve, for packing it again to be worth another task."""
-
-
-def _last(rank: int, dimension: int, block: int | None = None) -> AffineMap:
-    """The layout with one dimension innermost: whole, or in blocks that are kept apart."""
-    moved = AffineExpr.dimension(dimension)
-    others = tuple(AffineExpr.dimension(d) for d in range(rank) if d != dimension)
-    results = (moved // block, *others, moved % block) if block else (*others, moved)
-    return AffineMap(rank, 0, results)
 
 
 class Contraction:
@@ -50,44 +43,55 @@ class Contraction:
         self.packs_each_call = tile.packed is not None and not self.is_fixed
         self.block = dict.fromkeys(survey.stage.spatial, 1)
         """The extent of each axis in one block."""
-        self.block[tile.lane_axis] = min(tile.width, survey.extents[tile.lane_axis])
+        self.width, self.run = self._panel()
+        self.block[tile.lane_axis] = min(self.width, survey.extents[tile.lane_axis])
 
-        # The terms are cut into runs where the whole panel would not stay in L2.
-        room = write.target.l2_bytes // 2 // (tile.width * survey.bytes_each(tile.operand))
-        first = (survey.long(survey.stage.reduction) or survey.stage.reduction)[0]
-        runs = -(-survey.points(survey.stage.reduction) // room)
-        worthwhile = runs > 1 and survey.points(tile.row_axes) > 2 * tile.rows
-        self.run = (first, -(-survey.extents[first] // (2 * runs))) if worthwhile else None
+    def _panel(self) -> tuple[int, tuple[str, int] | None]:
+        """How wide a panel is, and the axis and length of the runs that its terms are cut into."""
+        survey, tile, target = self.survey, self.tile, self.write.target
+        terms, size = survey.stage.reduction, survey.bytes_each(tile.operand)
+        first, across = (survey.long(terms) or terms)[0], survey.extents[tile.lane_axis]
+        row_bytes = survey.stride(tile.operand, first) * size
+        is_large = survey.points(terms) * across * size > target.l2_bytes
+        if (
+            tile.packed is None
+            and is_large
+            and row_bytes >= _PAGE_BYTES // 2
+            and survey.long(terms) == [first]
+        ):
+            # The operand streams from memory once, which is fast only along its rows.
+            tiles = min(_PAGE_BYTES // size, across // target.cores) // tile.width
+            return max(tiles, 1) * tile.width, (first, _STREAMS)
+        runs = -(-survey.points(terms) * tile.width * size // (target.l2_bytes // 2))
+        if runs > 1 and survey.points(tile.row_axes) > 2 * tile.rows:
+            return tile.width, (first, -(-survey.extents[first] // (2 * runs)))
+        return tile.width, None
 
     def schedule(self) -> None:
         write, tile, stage = self.write, self.tile, self.survey.stage
-        loops = write.loops(self.name)
+        loops, long = write.loops(self.name), self.survey.long(stage.spatial)
         if self.epilogue:
             reader, axes = self.epilogue
             outer = write.loops(reader.stage.name)
-            root, inside = reader.stage.name, {axis: outer[axes[axis]] for axis in axes}
-        else:
-            root, inside = (
-                self.name,
-                {axis: loops[axis] for axis in self.survey.long(stage.spatial)},
-            )
-        task, block = self._cut_into_blocks(
-            root, inside, [] if self.epilogue else [loops[a] for a in stage.reduction]
-        )
-
-        dimension, rank = stage.spatial.index(tile.lane_axis), len(stage.spatial)
-        turned = tile.lane_axis != self.survey.long(stage.spatial)[-1]
-        result = stage.stores[0].buffer
-        if self.epilogue:
+            inside = {axis: outer[axes[axis]] for axis in axes}
+            task, block = self._cut_into_blocks(reader.stage.name, inside, [])
             write("compute_at", self.name, block)
         else:
+            inside, terms = (
+                {axis: loops[axis] for axis in long},
+                [loops[a] for a in stage.reduction],
+            )
+            task, block = self._cut_into_blocks(self.name, inside, terms)
             loops |= inside
-            result = write("cache_write", self.name, block) if turned else result
+
+        # With the lanes across the result's rows, a block is turned on its way out.
+        turned, result = tile.lane_axis != long[-1], stage.stores[0].buffer
         if turned:
-            write("transform_layout", result, _last(rank, dimension))
+            result = result if self.epilogue else write("cache_write", self.name, block)
+            write.put_last(result, stage.spatial.index(tile.lane_axis))
         run = self._tile_for_registers(loops)
         if tile.packed is not None:
-            self._pack(run or task)
+            self._pack(tile.packed, run or task)
         if self.epilogue:
             reader, axes = self.epilogue
             extents = {axes[axis]: self.block[axis] for axis in axes}
@@ -103,11 +107,11 @@ class Contraction:
         write, tile, survey = self.write, self.tile, self.survey
         size = survey.bytes_each(survey.stage.accesses[0])
         room = write.target.l2_bytes // 4 if self.run else write.target.l1_bytes // 2
-        points = max(room // (tile.width * size), tile.rows)
+        points = max(room // (self.width * size), tile.rows)
         shared = [a for a in inside if a != tile.lane_axis and a not in tile.row_axes]
         panels = [(inside.pop(axis), survey.extents[axis]) for axis in shared]
-        across, inside[tile.lane_axis] = write("split", inside[tile.lane_axis], tile.width)
-        panels.append((across, -(-survey.extents[tile.lane_axis] // tile.width)))
+        across, inside[tile.lane_axis] = write("split", inside[tile.lane_axis], self.width)
+        panels.append((across, -(-survey.extents[tile.lane_axis] // self.width)))
         stages = [survey.stage, *([self.epilogue[0].stage] if self.epilogue else [])]
         threads = write.threads_pay(survey.points() // 4, stages)
         wanted = _TASKS_EACH * write.target.cores if threads else 1
@@ -155,14 +159,16 @@ class Contraction:
             run, terms[at] = write("split", terms[at], self.run[1])
             outside, terms = [*terms[:at], run], terms[at:]
         others = [loops[a] for a in tile.row_axes if a != tile.row_axis and self.block[a] > 1]
-        vectors, lanes = write("split", loops[tile.lane_axis], tile.lanes)
+        columns = loops[tile.lane_axis]
+        if self.width > tile.width or not tile.row_axis:
+            tiles, columns = write("split", columns, tile.width)
+            others.append(tiles)
+        vectors, lanes = write("split", columns, tile.lanes)
+        unrolled = [vectors]
         if tile.row_axis:
             tiles, rows = write("split", loops[tile.row_axis], tile.rows)
-            unrolled = [rows, vectors]
-        else:
-            tiles, vectors = write("split", vectors, tile.vectors)
-            unrolled = [vectors]
-        write.order(self.name, [*outside, *others, tiles, *terms, *unrolled, lanes])
+            others, unrolled = [*others, tiles], [rows, vectors]
+        write.order(self.name, [*outside, *others, *terms, *unrolled, lanes])
         for loop in unrolled:
             write("unroll", loop)
         write("vectorize", lanes)
@@ -170,10 +176,9 @@ class Contraction:
         if len(terms) > 1 and window and 1 < window <= 3:
             write("unroll", terms[-1])
 
-        registers = write("cache_write", self.name, tiles)
+        registers = write("cache_write", self.name, others[-1])
         dimension = stage.spatial.index(tile.lane_axis)
-        if dimension != len(stage.spatial) - 1:
-            write("transform_layout", registers, _last(len(stage.spatial), dimension))
+        write.put_last(registers, dimension)
         own = list(write.loops(registers).values())
         vectors, lanes = write("split", own[dimension], tile.lanes)
         unrolled = (
@@ -185,17 +190,12 @@ class Contraction:
         write("vectorize", lanes)
         return outside[-1] if outside else None
 
-    def _pack(self, loop: str) -> None:
+    def _pack(self, dimension: int, loop: str) -> None:
         write, tile = self.write, self.tile
-        buffer, dimension = write.program.buffers[tile.operand.buffer], tile.packed or 0
-        rank = len(buffer.shape)
+        packed = write("cache_read", tile.operand.buffer, self.name if self.is_fixed else loop)
+        write.put_last(packed, dimension, tile.width if self.is_fixed else None)
         if self.is_fixed:
-            packed = write("cache_read", buffer.name, self.name)
-            write("transform_layout", packed, _last(rank, dimension, tile.width))
             return
-        packed = write("cache_read", buffer.name, loop)
-        if dimension != rank - 1:
-            write("transform_layout", packed, _last(rank, dimension))
         extents = self.survey.extents | self.block | dict([self.run] if self.run else [])
         spans = [
             1 + sum(extents.get(v, 1) - 1 for v in index.variables) if index else 2

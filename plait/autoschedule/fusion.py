@@ -8,14 +8,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from math import inf, prod
 
 from plait.autoschedule.inner import folding_axis, vectorize_stage
-from plait.autoschedule.survey import Survey, estimate
+from plait.autoschedule.survey import Survey, elements, estimate
 from plait.autoschedule.writer import Writer
 from plait.nest.affine import Affine
 from plait.nest.tree import Alloc, Stage, walk
 from plait.transforms.derive import derive_node
+from plait.transforms.directives.lookup import find_stage
 
 _TILE_WORK = 4096
 """Scalar operations that a tile should have at least, to hide the cost of starting it."""
@@ -124,6 +126,10 @@ class Group:
             else:
                 around = loops.pop(axis)
             tiles.append(around)
+            if width := self._width(axis, extents):
+                last = self.axes[-1]
+                around, loops[last] = write("split", loops[last], width)
+                tiles, extents[last] = [*tiles, around], width
             write.order(name, [*tiles, *loops.values()])
         if threads and tiles:
             tiles = [write.spread(tiles)]
@@ -132,10 +138,43 @@ class Group:
             write("compute_at", member.stage.name, tiles[-1])
         held = self._held() if self.members else {}
         for member in self.members:
-            stage = member.stage
+            self._lay_out(member)
+        for member in self.members:
+            stage = find_stage(write.program, member.stage.name).stage
             sizes = dict(zip(stage.spatial, held[stage.stores[0].buffer]))
-            vectorize_stage(write, member, write.loops(stage.name), member.extents | sizes)
-        vectorize_stage(write, root, loops, extents)
+            survey = Survey(stage, write.program)
+            vectorize_stage(write, survey, write.loops(stage.name), member.extents | sizes)
+        vectorize_stage(write, Survey(root.stage, write.program), loops, extents)
+
+    def _width(self, axis: str, extents: Mapping[str, int]) -> int | None:
+        """How much of the last axis a tile takes, if all of it would overflow the cache."""
+        last = self.axes[-1]
+        if axis == last or not self.members or any(last not in f for f in self._follows.values()):
+            return None
+        points = prod(extents[each] for each in self.axes[self.axes.index(axis) :])
+        held = points * sum(member.bytes_each(member.stage.accesses[0]) for member in self.members)
+        pieces = -(-held // (self.write.target.l2_bytes // 4))
+        unit = 4 * self.write.lanes
+        width = max(-(-extents[last] // (pieces * unit)), 2) * unit
+        return width if width < extents[last] else None
+
+    def _lay_out(self, member: Survey) -> None:
+        """If the root and the group's input agree on an innermost axis, the members take it too."""
+        own = self._follows[member.stage].get(self.axes[-1]) if self.axes else None
+        if (
+            own
+            and [own.axis] != member.long(member.stage.spatial)[-1:]
+            and self._input_runs_along_last
+        ):
+            for buffer in sorted(member.stage.writes):
+                self.write.put_last(buffer, member.stage.spatial.index(own.axis))
+
+    @cached_property
+    def _input_runs_along_last(self) -> bool:
+        first, buffers = self.members[-1], self.write.program.buffers
+        own = self._follows[first.stage].get(self.axes[-1])
+        largest = max(first.loads, key=lambda a: elements(buffers[a.buffer].shape), default=None)
+        return bool(own and largest and first.stride(largest, own.axis) == 1)
 
     def _tile(self, work: int, threads: bool) -> tuple[str, int]:
         """The axis that tiles cut, and their size along it. They span all the axes after it."""

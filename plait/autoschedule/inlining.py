@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from contextlib import suppress
 
 from plait.autoschedule.products import factors
 from plait.autoschedule.survey import Survey, constant_buffers
@@ -11,19 +12,24 @@ from plait.nest.affine import Affine
 from plait.nest.expr import guarded_loads, postorder
 from plait.nest.tree import Program, Stage
 from plait.support.errors import ScheduleError
+from plait.transforms.directives.lookup import find_stage
 
 _SPARE_OPERATIONS = 4
 """Recomputing is worth this many more operations for each element, to save storing it."""
 
 
 def inline_stages(write: Writer, kept: Collection[str]) -> None:
-    """First the stages that only move data, so that the others' real readers show; then those
-    with no repeated work; then those with a little. Readers go before what they read."""
+    """First index tables, then the stages that only move data, so that the others' real readers
+    show; then those with no repeated work; then those with a little."""
     constants = constant_buffers(write.program)
+    for name in [stage.name for stage in write.program.stages if stage.name not in kept]:
+        if _is_index_table(find_stage(write.program, name).stage):
+            with suppress(ScheduleError):
+                write("inline", name)
     for spare in (None, 0, _SPARE_OPERATIONS):
         for name in reversed([stage.name for stage in write.program.stages]):
             program = write.program
-            stage = next(s for s in program.nests[name].stages if s.name == name)
+            stage = find_stage(program, name).stage
             if not stage.pure:
                 continue
             reason = "the schedule names it" if name in kept else None
@@ -35,6 +41,11 @@ def inline_stages(write: Writer, kept: Collection[str]) -> None:
                     reason = error.diagnostic.message.removeprefix(f"cannot inline {name}: ")
             if reason and spare == _SPARE_OPERATIONS:
                 write.remark([stage], f"not inlined: {reason}")
+
+
+def _is_index_table(stage: Stage) -> bool:
+    """Inlined, such a table turns the gathers through it back into affine accesses."""
+    return stage.pure and all(store.value.affine for store in stage.stores)
 
 
 def _objection(
@@ -55,11 +66,7 @@ def _objection(
     gathers = any(None in access.indices for access in survey.loads)
     if not (survey.cost or tests or gathers):
         return None
-    if (
-        stage.writes <= constants
-        and stage.reads
-        and not all(r.writes <= constants for r in readers)
-    ):
+    if stage.writes <= constants and not all(r.writes <= constants for r in readers):
         return "it depends only on constants, and so is computed once, at load"
     uses = sum(_evaluations(stage, Survey(reader, program)) for reader in readers)
     repeats = uses / max(survey.points(stage.spatial), 1) - 1

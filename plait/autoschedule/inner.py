@@ -4,14 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from plait.autoschedule.survey import Survey
+from plait.autoschedule.survey import Survey, elements, sole_dimension
 from plait.autoschedule.writer import Writer
 from plait.nest.reductions import combiners, has_floats
 from plait.nest.tree import Access
 from plait.support.diagnostics import note
+from plait.transforms.directives.lookup import find_stage
 
 _STRIP = 8
 """How many neighbouring cells of each row one transposition in registers takes."""
+
+_REREADS = 256
+"""Reads of each element at which copying a table, one element at a time, costs next to nothing."""
 
 _WINDOW = 27
 """A reduction of up to this many terms is unrolled."""
@@ -46,6 +50,49 @@ def _strip(write: Writer, extent: int) -> int:
     return min(_STRIP, write.lanes, 1 << extent.bit_length() - 1)
 
 
+def _contiguous(
+    write: Writer, survey: Survey, axis: str, axes: Sequence[str], extents: Mapping[str, int]
+) -> list[str]:
+    """The axis, after those that continue it in memory, if its rows alone leave lanes idle."""
+    joined, length = [axis], extents[axis]
+    accesses = survey.stage.accesses
+    for outer in reversed(axes[: axes.index(axis)]):
+        is_whole = survey.static[joined[0]] == extents[joined[0]]
+        if (
+            not is_whole
+            or _filled(length, write.lanes) > 0.9
+            or any(a.conditions for a in accesses)
+        ):
+            break
+        if any(survey.stride(a, outer) != survey.stride(a, axis) * length for a in accesses):
+            break
+        if not all(survey.is_whole(a) and survey.stride(a, axis) <= 1 for a in accesses):
+            break
+        joined, length = [outer, *joined], length * extents[outer]
+    return joined
+
+
+def _repackable(survey: Survey, access: Access) -> bool:
+    """Whether a load is of a small table that is read often enough to copy it first."""
+    buffer = survey.program.buffers[access.buffer]
+    is_input = buffer.role in ("argument", "constant") and None not in access.indices
+    return (
+        is_input
+        and all(n.value for n in buffer.shape)
+        and elements(buffer.shape) * _REREADS <= survey.points()
+    )
+
+
+def _repack(write: Writer, survey: Survey, axis: str) -> None:
+    """Copy the small tables that the lanes would stride through, with that dimension last."""
+    strided = {
+        a.buffer: a for a in survey.loads if survey.stride(a, axis) > 1 and _repackable(survey, a)
+    }
+    for name, access in strided.items():
+        if (dimension := sole_dimension(access, axis)) is not None:
+            write.put_last(write("cache_read", name, survey.stage.name), dimension)
+
+
 def vectorize_map(
     write: Writer, survey: Survey, loops: Mapping[str, str], extents: Mapping[str, int]
 ) -> None:
@@ -65,8 +112,9 @@ def vectorize_map(
 
     axis = min(reversed(axes), key=price)
     if (turning := _turning_axis(survey, axis, axes, extents)) is None:
-        write.order(stage.name, [loops[axis]])
-        write("vectorize", loops[axis])
+        joined = [loops[each] for each in _contiguous(write, survey, axis, axes, extents)]
+        write.order(stage.name, joined)
+        write("vectorize", write("fuse", *joined) if joined[1:] else joined[0])
         return
     across, lanes = write("split", loops[axis], write.lanes)
     along, strip = write("split", loops[turning], _strip(write, extents[turning]))
@@ -133,7 +181,8 @@ def vectorize_reduction(
 
     def price(axis: str) -> float:
         ragged = any(axis in constraint.variables for constraint in stage.terms)
-        moving = _penalty(survey, survey.loads, axis, write.lanes)
+        large = [access for access in survey.loads if not _repackable(survey, access)]
+        moving = _penalty(survey, large, axis, write.lanes) + len(survey.loads) - len(large)
         if _turning_axis(survey, axis, stage.reduction[-1:], survey.extents):
             moving = min(moving, 4 * len(survey.loads))
         each = (moving + survey.cost + 1) * (1 + ragged) * survey.points(stage.reduction)
@@ -141,6 +190,8 @@ def vectorize_reduction(
         return (each + 2 * storing) / _filled(extents[axis], write.lanes)
 
     axis = min(reversed(axes), key=price)
+    _repack(write, survey, axis)
+    survey = Survey(find_stage(write.program, stage.name).stage, write.program)
     turning = _turning_axis(survey, axis, stage.reduction[-1:], survey.extents)
     sizes = [survey.static[term] for term in stage.reduction]
     is_window = None not in sizes and survey.points(stage.reduction) <= _WINDOW

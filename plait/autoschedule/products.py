@@ -10,13 +10,16 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import permutations
 
-from plait.autoschedule.survey import Survey
+from plait.autoschedule.survey import Survey, sole_dimension
 from plait.nest.expr import Expr
 from plait.nest.tree import Access, Stage
 from plait.targets import CpuTarget
 
 _LATENCY, _PER_CYCLE = 4, 2
 """Cycles for one multiply-add, and how many of them, or of loads, start in a cycle."""
+
+_STRIDED_LOADS: dict[float, float] = {1: 1.3, 2: 4, 3: 6, 4: 8}
+"""What a vector of an operand that is not packed costs at each small stride, in loads."""
 
 _MOST_ROWS = 14
 """Each row needs an address register."""
@@ -79,14 +82,12 @@ def _tiles(
             operand = max(loads, key=lambda a: (_moves(a, axis), len(a.indices)))
             stride, fixed = survey.stride(operand, axis), operand.buffer in constants
             reuse = survey.points(row_axes)
-            packed = _packable(operand, axis) if wide.reads.isdisjoint(narrow.reads) else None
+            packed = sole_dimension(operand, axis) if wide.reads.isdisjoint(narrow.reads) else None
             if not fixed and stride == 1 and reuse < 4 * _MOST_ROWS:
                 packed = None
             if not row_axes and not (fixed and packed is not None):
                 continue
-            each_load = (
-                1 if packed is not None else {1: 1.3, 2: 4, 3: 6, 4: 8}.get(stride, 2 * lanes)
-            )
+            each_load = 1 if packed is not None else _STRIDED_LOADS.get(stride, 2 * lanes)
             others = survey.points(a for a in spatial if a != axis and a not in row_axes)
             copying = 0 if packed is None or fixed else (2 if stride == 1 else 6) / lanes
             around = (
@@ -111,15 +112,6 @@ def _tiles(
 
 def _moves(access: Access, axis: str) -> bool:
     return any(index is None or axis in index.variables for index in access.indices)
-
-
-def _packable(access: Access, axis: str) -> int | None:
-    """The one dimension that the axis indexes by itself."""
-    moved = [
-        n for n, index in enumerate(access.indices) if index is None or axis in index.variables
-    ]
-    index = access.indices[moved[0]] if len(moved) == 1 else None
-    return moved[0] if index and index.terms == ((axis, 1),) else None
 
 
 def _shapes(target: CpuTarget, most_vectors: int, most_rows: int) -> Iterator[tuple[int, int]]:

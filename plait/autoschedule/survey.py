@@ -22,8 +22,9 @@ _SLOW = {"arith.divf": 4, "math.sqrt": 4, "arith.remf": 20, "math.fma": 1, "math
 
 
 def cost(roots: Iterable[Expr]) -> int:
-    """Roughly how many vector instructions the arithmetic on loaded values takes."""
-    working = (expr.op for expr in postorder(roots, lambda e: e.reads) if expr.op not in _FREE)
+    """Roughly how many vector instructions the arithmetic takes, apart from that on indices."""
+    varying = postorder(roots, lambda expr: expr.reads or expr.variables)
+    working = (expr.op for expr in varying if expr.op not in _FREE)
     return sum(_SLOW.get(op, 16 if op.startswith("math.") else 1) for op in working)
 
 
@@ -33,6 +34,15 @@ def estimate(size: Affine) -> int:
 
 def elements(shape: Sequence[Affine]) -> int:
     return prod(map(estimate, shape))
+
+
+def sole_dimension(access: Access, axis: str) -> int | None:
+    """The one dimension that the axis indexes by itself."""
+    moved = [
+        n for n, index in enumerate(access.indices) if index is None or axis in index.variables
+    ]
+    index = access.indices[moved[0]] if len(moved) == 1 else None
+    return moved[0] if index and index.terms == ((axis, 1),) else None
 
 
 class Survey:
@@ -105,6 +115,14 @@ class Survey:
             *(i for s in self.stage.stores for i in s.indices),
         ]
         return frozenset[str]().union(*(i.variables for i in indices if i.affine is None))
+
+    def is_whole(self, access: Access) -> bool:
+        """Whether each index is a constant or an axis that spans its dimension, so that a tile of
+        the buffer has the rows of the whole."""
+        shape = self.program.buffers[access.buffer].shape
+        spans = {Affine.of(axis): extent for axis, extent in self.static.items()}
+        pairs = zip(access.indices, shape)
+        return all(i and (not i.terms or spans.get(i, -1) == size.value) for i, size in pairs)
 
     def bytes_each(self, access: Access) -> int:
         return numpy_type(self.program.buffers[access.buffer].element).itemsize

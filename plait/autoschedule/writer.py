@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from xdsl.ir.affine import AffineExpr, AffineMap
+
 from plait.dialects.sched import Directive
 from plait.nest.tree import Program, Stage
 from plait.support import remarks
@@ -78,7 +80,7 @@ class Writer:
     def threads_pay(self, work: int, about: Sequence[Stage] = ()) -> bool:
         if about and self.target.cores > 1 and work < PARALLEL_WORK:
             reason = (
-                f"too little work (about {work:,} operations; threads pay from {PARALLEL_WORK:,})"
+                f"too little work (threads pay from {PARALLEL_WORK:,} operations; it has {work:,})"
             )
             self.remark(about, f"not threaded: {reason}")
         return self.target.cores > 1 and work >= PARALLEL_WORK
@@ -88,3 +90,11 @@ class Writer:
         name = loops[0] if len(loops) == 1 else self("fuse", *loops)
         self("parallel", name)
         return name
+
+    def put_last(self, buffer: str, dimension: int, block: int | None = None) -> None:
+        """Lay a buffer out with one dimension innermost: whole, or in separate blocks."""
+        rank, moved = len(self.program.buffers[buffer].shape), AffineExpr.dimension(dimension)
+        if block or dimension != rank - 1:
+            others = tuple(AffineExpr.dimension(d) for d in range(rank) if d != dimension)
+            results = (moved // block, *others, moved % block) if block else (*others, moved)
+            self("transform_layout", buffer, AffineMap(rank, 0, results))

@@ -13,7 +13,7 @@ from plait.lowering.to_scf.code import Code, width_of
 from plait.lowering.to_scf.memory import Place, read, write
 from plait.lowering.to_scf.scope import LANE, Lanes, Scope
 from plait.nest.affine import Affine
-from plait.nest.expr import Expr
+from plait.nest.expr import TRUE, Expr
 from plait.nest.tree import Stage
 
 _DIVISIONS = frozenset(
@@ -163,7 +163,7 @@ def emit_stage(code: Code, scope: Scope, stage: Stage, relaxed: bool) -> None:
     def emit(scope: Scope) -> None:
         here = scope.specialised(stage)
         evaluate = Evaluator(code, scope, reciprocals=relaxed and stage.pure)
-        for check in here.checks:
+        for check in (check for check in here.checks if check.condition is not TRUE):
             passed = evaluate(check.condition)
             if scope.lanes and scope.lanes.mask:
                 passed = code.apply("arith.ori", (passed, code.negated(scope.lanes.mask)), "i1")
