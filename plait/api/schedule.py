@@ -17,7 +17,7 @@ from plait.dialects.base import clone, location_of
 from plait.dialects.sched import Directive, is_directive
 from plait.nest.listing import listing
 from plait.parser import parse
-from plait.support.errors import ScheduleError
+from plait.support.errors import ParseError, ScheduleError, VerifyError
 from plait.transforms.derive import derive
 from plait.transforms.directives.lookup import find_buffer, find_stage
 
@@ -61,7 +61,11 @@ class Schedule:
 
     def apply(self, text: str) -> None:
         """Apply directives that are written as sched ops: all of them, or none."""
-        ops = list(parse(_name(text), "<schedule>").ops)
+        try:
+            ops = list(parse(_name(text), "<schedule>").ops)
+        except (ParseError, VerifyError) as error:
+            found = error.diagnostic
+            raise ScheduleError(found.message, found.location, found.notes) from None
         if other := next((op for op in ops if not is_directive(op)), None):
             raise ScheduleError(f"'{other.name}' is not a directive", location_of(other))
         trial = self._scheduling.copy()

@@ -1,6 +1,6 @@
 """Threads and vectorizes a nest that has to keep its shape: explicit loops, or a user's schedule.
 
-Nothing is moved. Each directive is simply offered to the checker, from the most useful down.
+Nothing is reordered. Each directive is simply offered to the checker, from the most useful down.
 """
 
 from __future__ import annotations
@@ -67,11 +67,19 @@ def complete(write: Writer, root: Node) -> None:
         if trips[loop] > 1 and lacks(loop, "parallel") and write.threads_pay(work, about):
             if kinds[loop] == "serial":
                 mark(loop, "parallel", "parallel", "threaded")
+            elif loop.kind == "serial":
+                failure = f"not threaded along {names[loop][0]}"
+                plan = _in_chunks, write, names[loop][0], trips[loop]
+                write.attempt(*plan, about=about, failure=failure)
             elif about:
-                reason = (
-                    "it is vectorized or unrolled, and loops that keep their shape are not split"
-                )
+                reason = "the schedule vectorizes or unrolls it"
                 write.remark(about, f"not threaded along {names[loop][0]}: {reason}")
+
+
+def _in_chunks(write: Writer, name: str, trips: int) -> None:
+    """Thread a loop that has just been vectorized, in chunks of whole vectors."""
+    vectors = min(max(trips // (8 * write.target.cores * write.lanes), 8), 256)
+    write("parallel", write("split", name, vectors * write.lanes)[0])
 
 
 def _trips(write: Writer, name: str) -> int:

@@ -60,8 +60,8 @@ class Contraction:
             and survey.long(terms) == [first]
         ):
             # The operand streams from memory once, which is fast only along its rows.
-            tiles = min(_PAGE_BYTES // size, across // target.cores) // tile.width
-            return max(tiles, 1) * tile.width, (first, _STREAMS)
+            panels = target.cores * max(across * size // (_PAGE_BYTES * target.cores), 1)
+            return -(-across // (panels * tile.width)) * tile.width, (first, _STREAMS)
         runs = -(-survey.points(terms) * tile.width * size // (target.l2_bytes // 2))
         if runs > 1 and survey.points(tile.row_axes) > 2 * tile.rows:
             return tile.width, (first, -(-survey.extents[first] // (2 * runs)))

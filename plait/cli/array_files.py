@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from zipfile import ZipFile
 
-import ml_dtypes
 import numpy as np
 from numpy.lib.format import read_array
 
@@ -59,7 +58,7 @@ def require_room(path: str, count: int) -> None:
 def save(path: str, arrays: Mapping[str, np.ndarray]) -> None:
     """The format has no bf16, so such an array is saved as f32, which holds it exactly."""
     portable = {
-        key: array.astype(np.float32) if array.dtype == ml_dtypes.bfloat16 else array
+        key: array.astype(np.float32) if array.dtype.name == "bfloat16" else array
         for key, array in arrays.items()
     }
     content = io.BytesIO()

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-import ml_dtypes
 import numpy as np
+
+from plait.dialects.scalars import float_limits
 
 DEFAULT_RTOL = {"bfloat16": 5e-2, "float16": 1e-2, "float32": 1e-4, "float64": 1e-9}
 
@@ -52,6 +53,6 @@ class Tolerance:
 
 def _scale(values: np.ndarray, dtype: np.dtype) -> float:
     """The root mean square, but no less than where the type starts to lose precision."""
-    least = float(ml_dtypes.finfo(dtype).smallest_normal)
+    least = float(float_limits(dtype).smallest_normal)
     peak = np.abs(values).max(initial=least)
     return max(least, peak * np.sqrt(np.square(values / peak).sum() / max(values.size, 1)))

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from functools import cache
+from importlib import import_module
+from typing import Any
 
-import ml_dtypes
 import numpy as np
 from xdsl.dialects import builtin
 from xdsl.dialects.builtin import Signedness
@@ -13,13 +14,13 @@ from xdsl.ir import Attribute
 from plait.dialects.attributes import FixedType
 from plait.support.fixed_point import fixed_format, integer_format
 
-_FLOATS: dict[str, tuple[Attribute, type]] = {
-    "f16": (builtin.f16, np.float16),
-    "bf16": (builtin.bf16, ml_dtypes.bfloat16),
-    "f32": (builtin.f32, np.float32),
-    "f64": (builtin.f64, np.float64),
+_FLOATS: dict[str, Attribute] = {
+    "f16": builtin.f16,
+    "bf16": builtin.bf16,
+    "f32": builtin.f32,
+    "f64": builtin.f64,
 }
-_FLOAT_NAMES = {type(attribute): name for name, (attribute, _) in _FLOATS.items()}
+_FLOAT_NAMES = {type(attribute): name for name, attribute in _FLOATS.items()}
 _PREFIXES = {Signedness.SIGNLESS: "i", Signedness.SIGNED: "si", Signedness.UNSIGNED: "ui"}
 
 
@@ -60,14 +61,26 @@ def scalar_type(name: str) -> Attribute:
     if held := fixed_format(name):
         signedness = Signedness.SIGNED if held.signed else Signedness.UNSIGNED
         return FixedType(held) if held.fraction else builtin.IntegerType(held.width, signedness)
-    return _FLOATS[name][0] if is_float(name) else builtin.IntegerType(bit_width(name))
+    return _FLOATS[name] if is_float(name) else builtin.IntegerType(bit_width(name))
 
 
 @cache
 def numpy_type(name: str) -> np.dtype:
     """How an element is stored. An odd-width integer is extended to the next NumPy width."""
+    if name == "bf16":
+        return np.dtype(_ml_dtypes().bfloat16)
     if is_float(name):
-        return np.dtype(_FLOATS[name][1])
+        return np.dtype(f"float{bit_width(name)}")
     if name == "i1":
         return np.dtype(np.bool_)
     return integer_format(name).storage
+
+
+def float_limits(dtype: np.dtype) -> Any:
+    """`np.finfo`, for bf16 too."""
+    return _ml_dtypes().finfo(dtype) if dtype.name == "bfloat16" else np.finfo(dtype)
+
+
+def _ml_dtypes() -> Any:
+    """Importing it takes longer than all the rest of plait, and only bf16 needs it."""
+    return import_module("ml_dtypes")

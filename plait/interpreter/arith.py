@@ -7,14 +7,13 @@ import operator
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from xdsl.dialects import builtin
 from xdsl.ir import Operation
 
 from plait.dialects.attributes import ElementsAttr
 from plait.dialects.base import unsupported
-from plait.dialects.scalars import numpy_type
+from plait.dialects.scalars import float_limits, numpy_type
 from plait.dialects.shapes import element_name
 from plait.interpreter import numbers
 from plait.interpreter.machine import (
@@ -96,7 +95,7 @@ def minimum(a: Any, b: Any, of: Function = np.minimum) -> Any:
 
 
 def _is_normal(x: Any) -> Any:
-    return np.isfinite(x) & (abs(x) >= ml_dtypes.finfo(x.dtype).smallest_normal)
+    return np.isfinite(x) & (abs(x) >= float_limits(x.dtype).smallest_normal)
 
 
 IN_OWN_TYPE: dict[str, Function] = {

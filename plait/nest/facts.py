@@ -49,9 +49,9 @@ class Facts:
                 depth, lowers, uppers = known.get(name, _SYMBOL)
                 is_lower, bound = solved_for(constraint, name)
                 if is_lower:
-                    known[name] = _Known(depth, weeded([*lowers, bound], max), uppers)
+                    known[name] = _Known(depth, weeded([*lowers, bound], lower=True), uppers)
                 else:
-                    known[name] = _Known(depth, lowers, weeded([*uppers, bound], min))
+                    known[name] = _Known(depth, lowers, weeded([*uppers, bound], lower=False))
         return Facts(known)
 
     def innermost(self, expression: Affine) -> str:
@@ -113,7 +113,7 @@ class Facts:
 
     def tightest(self, bounds: Iterable[Affine], lower: bool) -> tuple[Affine, ...]:
         """Drop each lower (or upper) bound that another one implies."""
-        kept = list(weeded(map(self.simplify, bounds), max if lower else min))
+        kept = list(weeded(map(self.simplify, bounds), lower))
         sign = 1 if lower else -1
         for bound in sorted(kept, key=lambda bound: -len(bound.terms)):
             if any(self.proves((other - bound) * sign) for other in kept if other is not bound):
@@ -121,10 +121,10 @@ class Facts:
         return tuple(kept)
 
 
-def weeded(bounds: Iterable[Affine], pick: object) -> tuple[Affine, ...]:
-    """Of bounds that differ only by a constant, keep the one that `pick` (min or max) takes."""
+def weeded(bounds: Iterable[Affine], lower: bool) -> tuple[Affine, ...]:
+    """Of bounds that differ only by a constant, keep the greatest lower or the least upper one."""
     best: dict[object, Affine] = {}
-    sign = 1 if pick is max else -1
+    sign = 1 if lower else -1
     for bound in bounds:
         other = best.get(bound.terms)
         if other is None or (bound.constant - other.constant) * sign > 0:

@@ -67,15 +67,15 @@ def eliminated(constraints: Iterable[Affine], variables: Sequence[str]) -> tuple
                 parts = ((low, -high.coefficient(variable)), (high, low.coefficient(variable)))
                 if (both := normalized(Affine.combine(parts))).terms:
                     rest.append(both)
-        remaining = weeded(rest, min)
+        remaining = weeded(rest, lower=False)
     return remaining
 
 
 def bounds_of(constraints: Iterable[Affine], variable: str) -> Bounds:
     below, above, _ = _sides(constraints, variable)
     return Bounds(
-        weeded((solved_for(low, variable)[1] for low in below), max),
-        weeded((solved_for(high, variable)[1] + 1 for high in above), min),
+        weeded((solved_for(low, variable)[1] for low in below), lower=True),
+        weeded((solved_for(high, variable)[1] + 1 for high in above), lower=False),
     )
 
 
@@ -107,6 +107,6 @@ def hull(alternatives: Sequence[Bounds], facts: Facts) -> Bounds:
     if len(alternatives) == 1:
         return alternatives[0]
     return Bounds(
-        weeded(common([bounds.starts for bounds in alternatives], 1), max),
-        weeded(common([bounds.ends for bounds in alternatives], -1), min),
+        weeded(common([bounds.starts for bounds in alternatives], 1), lower=True),
+        weeded(common([bounds.ends for bounds in alternatives], -1), lower=False),
     )

@@ -13,15 +13,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any, Literal
 
 import numpy as np
 
 from plait.nest.affine import Affine
-from plait.nest.expr import Expr, guarded_loads
+from plait.nest.expr import Expr, guarded_loads, load
 from plait.nest.facts import Facts
+from plait.nest.folding import rewrite
 from plait.support.diagnostics import Location
 
 LoopKind = Literal["serial", "unroll", "vector", "parallel"]
@@ -166,6 +167,16 @@ class Stage:
             for store in self.stores
         )
         return replace(self, checks=checks, stores=stores, init=self.init and tuple(new))
+
+    def redirected(self, reads: Mapping[str, Buffer], writes: Mapping[str, Buffer]) -> Stage:
+        """This stage with other buffers in the place of some, at the same indices."""
+        loads = {old: partial(load, new.name, type=new.element) for old, new in reads.items()}
+        stage = self.rewritten(partial(rewrite, loads=loads))
+        stores = (
+            replace(store, buffer=writes[store.buffer].name) if store.buffer in writes else store
+            for store in stage.stores
+        )
+        return replace(stage, stores=tuple(stores))
 
 
 class _Leaf:

@@ -35,10 +35,15 @@ def build_module(written: list[WrittenOp], source: Source) -> Module:
             bind_results(built, op.results, scope)
         return built
 
-    if len(written) != 1 or written[0].name.strip('"') not in ("module", "builtin.module"):
-        start = Token("OPNAME", "module", start_pos=0, line=1, column=1)
-        written = [WrittenOp(None, start, [[None, None, [written]]])]
-    return cast(Module, build(written[0], Scope()))
+    first, *rest = [op.name.strip('"') for op in written] or [""]
+    if first in ("module", "builtin.module") and all(name.startswith("sched.") for name in rest):
+        # A schedule that is appended to an exported file belongs to that file's module.
+        module = cast(Module, build(written[0], Scope()))
+        for directive in written[1:]:
+            module.body.block.add_op(build(directive, Scope()))
+        return module
+    start = Token("OPNAME", "module", start_pos=0, line=1, column=1)
+    return cast(Module, build(WrittenOp(None, start, [[None, None, [written]]]), Scope()))
 
 
 def _follow_generic(op: Draft, parts: Parts) -> None:

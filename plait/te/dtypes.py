@@ -11,10 +11,16 @@ from contextlib import suppress
 from fractions import Fraction
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
-from plait.dialects.scalars import bit_width, is_fixed, is_float, is_signless, numpy_type
+from plait.dialects.scalars import (
+    bit_width,
+    float_limits,
+    is_fixed,
+    is_float,
+    is_signless,
+    numpy_type,
+)
 from plait.support.diagnostics import note
 from plait.support.fixed_point import Mode, fixed_format, integer_format
 from plait.te.graph import mistake
@@ -70,7 +76,7 @@ def mode(rounding: Any, overflow: Any, default: Mode = DEFAULT_MODE) -> Mode:
 def limits(dtype: str) -> tuple[Number | Fraction, Number | Fraction]:
     """The least and the greatest finite value."""
     if is_float(dtype):
-        most = float(ml_dtypes.finfo(numpy_type(dtype)).max)
+        most = float(float_limits(numpy_type(dtype)).max)
         return -most, most
     held = integer_format(dtype)
     if held.fraction:

@@ -1,0 +1,121 @@
+"""What the automatic scheduler chooses for each access pattern, and that it keeps every bit."""
+
+import re
+
+import numpy as np
+import pytest
+from samples import assert_same_bits, blur, dense, normal, window
+
+import plait
+from plait import te
+from plait.support import remarks
+
+AVX512 = "cpu:x86_64-unknown-linux-gnu:skylake-avx512"
+AVX2 = "cpu:x86_64-unknown-linux-gnu:haswell"
+NEON = "cpu:aarch64-unknown-linux-gnu:neoverse-n1"
+
+
+def scheduled(module, sizes=(9,)):
+    """The kernel for two threads. No plan may have been refused."""
+    heard = []
+    with remarks.listening(heard.append):
+        kernel = assert_same_bits(plait.Schedule(module), sizes, auto=True, threads=2)
+    assert not [remark for remark in heard if "plan" in remark.message]
+    return kernel
+
+
+@pytest.mark.parametrize(
+    "target, tile, instruction",
+    [
+        (AVX512, (6, 64), r"vfmadd\w+\s.*zmm"),
+        (AVX2, (4, 24), r"vfmadd\w+\s.*ymm"),
+        (NEON, (6, 16), "fmla"),
+    ],
+)
+def test_the_register_tile_fits_the_target(target, tile, instruction):
+    kernel = plait.compile(dense(192, 256, 64), target=target)
+    assert kernel.report.buffers["product_local"] == tile
+    assert re.search(instruction, kernel.source("asm"))
+
+
+@pytest.mark.parametrize(
+    "shape", [(1, 70, 33), (70, 1, 33), (5, 3, 1), (67, 131, 45), (130, 40, 5000), (7, 2100, 300)]
+)
+def test_a_product_and_its_epilogue_are_one_kernel(shape):
+    assert scheduled(dense(*shape)).report.launches == 1
+
+
+def test_a_product_of_dynamic_size():
+    m, n, k = map(te.var, "mnk")
+    a, b, r = (
+        te.placeholder((m, k), name="a"),
+        te.placeholder((k, n), name="b"),
+        te.reduce_axis((0, k)),
+    )
+    c = te.compute((m, n), lambda i, j: te.sum(a[i, r] * b[r, j], axis=r), name="c")
+    assert "sched.parallel" in scheduled(te.module([a, b], [c]), sizes=(0, 1, 7, 71)).schedule
+
+
+@pytest.mark.parametrize("channels, size, stride", [(3, 40, 1), (20, 9, 1), (20, 15, 2)])
+def test_convolutions(channels, size, stride):
+    out = (size - 3) // stride + 1
+    x, w = te.placeholder((2, channels, size, size)), te.placeholder((37, channels, 3, 3))
+    c, r, s = (te.reduce_axis((0, n)) for n in (channels, 3, 3))
+
+    def value(n, f, y, z):
+        return te.sum(x[n, c, y * stride + r, z * stride + s] * w[f, c, r, s], axis=[c, r, s])
+
+    kernel = scheduled(te.module([x, w], [te.compute((2, 37, out, out), value, name="conv")]))
+    assert "sched.cache_write" in kernel.schedule
+
+
+def test_a_stencil_chain_holds_only_a_band():
+    kernel = scheduled(blur(200, 300))
+    assert kernel.report.launches == 1
+    assert kernel.report.buffers["across"][0] < 40
+
+
+def softmax(rows, columns):
+    x, k = te.placeholder((rows, columns), name="x"), te.reduce_axis((0, columns), name="k")
+    top = te.compute((rows,), lambda i: te.max(x[i, k], axis=k), name="top")
+    e = te.compute(x.shape, lambda i, j: te.exp(x[i, j] - top[i]), name="e")
+    total = te.compute((rows,), lambda i: te.sum(e[i, k], axis=k), name="total")
+    return te.module([x], [te.compute(x.shape, lambda i, j: e[i, j] / total[i], name="y")])
+
+
+def test_strict_row_sums_take_several_rows_at_once():
+    kernel = scheduled(softmax(75, 203))
+    assert (kernel.report.launches, kernel.report.reordered) == (1, [])
+    assert "vector.shuffle" in kernel.source("mlir")
+
+
+def test_relaxed_row_sums_are_reported_and_repeatable():
+    kernel, x = plait.compile(softmax(75, 203), numerics="relaxed"), normal(75, 203)
+    assert sorted(kernel.report.reordered) == ["top", "total"]
+    np.testing.assert_allclose(kernel(x), plait.interpret(softmax(75, 203))(x), rtol=1e-5)
+    assert np.array_equal(kernel(x), kernel(x))
+
+
+def test_a_long_explicit_loop_gets_both_lanes_and_threads():
+    schedule = scheduled(
+        """func.func @main(%x: memref<?xf32>) {
+          affine.for %i = 0 to 100000 {
+            %v = affine.load %x[%i] : memref<?xf32>
+            %e = math.exp %v : f32
+            affine.store %e, %x[%i + 100000] : memref<?xf32>
+          }
+          return
+        }""",
+        sizes=(200_000,),
+    ).schedule
+    assert "sched.vectorize" in schedule and "sched.parallel" in schedule
+
+
+def test_the_users_directives_are_kept():
+    s = plait.Schedule(window(80))
+    lines = s.reuse_at("image", "conv.y")
+    s.unroll("conv.r")
+    mine, kernel = plait.compile(s, auto=False), assert_same_bits(s, auto=True)
+    assert kernel.schedule.startswith(mine.schedule)
+    assert "sched.vectorize" in kernel.schedule
+    assert kernel.report.buffers[lines] == (3, 80)

@@ -21,7 +21,7 @@ class Subject:
 
 
 def subject(random):
-    return random.choices([pipeline, loop_nests, stored_case, corpus_case], [5, 2, 2, 1])[0](random)
+    return random.choices([pipeline, loop_nests, stored_case, corpus_case], [5, 2, 1, 3])[0](random)
 
 
 def stored_case(random):
@@ -32,8 +32,10 @@ def stored_case(random):
 
 
 def corpus_case(random):
-    case = random.choice(corpus.PASSING)
-    return Subject(str(case), case.module(), [case.arguments()])
+    """Some of a program's calls may fail their checks, which they must do under any schedule."""
+    chosen = random.choice(corpus.CASES)
+    calls = [case.arguments() for case in corpus.CASES if case.path == chosen.path]
+    return Subject(chosen.path.stem, chosen.module(), calls)
 
 
 def _values(random, shape, dtype):
@@ -199,7 +201,7 @@ def loop_nests(random):
     for _ in range(random.randint(1, 2)):
         start = random.choice(["1", "1", "1", "affine_map<(d) -> (d)>(%i)"])
         lines.append("affine.for %i = 1 to affine_map<()[s] -> (s - 1)>()[%n] {")
-        lines.append(f"affine.for %j = {start} to {columns - 1} {{")
+        lines.append(f"affine.for %j = {start} to {columns - random.choice([1, 1, 3])} {{")
         for _ in range(random.randint(1, 2)):
             statement(
                 random.choice("aabbbt"), random.choices("abtt", k=2), random.choice([0, 1, 1])

@@ -41,7 +41,11 @@ def outcome(function, calls):
     found = []
     for arguments in calls:
         arguments = [np.array(argument) for argument in arguments]
-        returned = function(*arguments)
+        try:
+            returned = function(*arguments)
+        except plait.CallError:
+            found.append("failed")
+            continue
         results = returned if isinstance(returned, tuple) else [returned] * (returned is not None)
         for array in map(np.array, [*results, *arguments]):
             if array.dtype.kind == "f":

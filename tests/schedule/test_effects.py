@@ -322,3 +322,9 @@ def test_inline_and_reuse_at_in_either_order(steps):
     if steps == -1:
         cells = s.reuse_at("x", "y.i")
     assert assert_same_bits(s).report.buffers == {cells: (3,)}
+
+
+def test_a_schedule_can_be_appended_to_a_file():
+    kernel = plait.compile(blur(64, 64))
+    again = plait.compile(f"{blur(64, 64)}\n{kernel.schedule}", auto=False)
+    assert again.source("mlir") == kernel.source("mlir")

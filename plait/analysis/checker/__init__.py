@@ -12,8 +12,8 @@ from dataclasses import replace
 from plait.analysis.checker.caches import check_cache
 from plait.analysis.checker.context import Context, Illegal
 from plait.analysis.checker.coverage import check_points
-from plait.analysis.checker.dataflow import check_folds, check_scopes, check_tensor
-from plait.analysis.checker.dependences import check_order, check_races
+from plait.analysis.checker.dataflow import check_folds, check_lifetime, check_scopes, check_tensor
+from plait.analysis.checker.dependences import check_guarding, check_order, check_races
 from plait.analysis.checker.limits import check_loops
 from plait.analysis.isl import Unproved
 from plait.nest.tree import Body, Case, Node, Program
@@ -52,18 +52,20 @@ def _check_plain(context: Context) -> list[str]:
         check_scopes(context, statement)
     for statement in context.changed:
         check_points(context, statement)
+        check_lifetime(context, statement)
     for buffer in context.buffers:
-        if context.is_changed(*context.users([buffer])):
-            _check_buffer(context, buffer)
+        _check_buffer(context, buffer)
     for buffer in dict.fromkeys(map(context.root, context.buffers)):
         check_order(context, buffer)
     check_races(context)
+    check_guarding(context)
     return context.reordered
 
 
 def _check_buffer(context: Context, buffer: str) -> None:
-    if buffer not in context.write_caches:
-        check_tensor(context, buffer)
     if context.program.buffers[buffer].caches:
         check_cache(context, buffer)
-    check_folds(context, buffer)
+    if context.is_changed(*context.users([buffer])):
+        if buffer not in context.write_caches:
+            check_tensor(context, buffer)
+        check_folds(context, buffer)

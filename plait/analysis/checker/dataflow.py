@@ -27,6 +27,22 @@ def check_scopes(context: Context, statement: Statement) -> None:
             raise Illegal(f"{buffer} would not exist for all its users", stage, example)
 
 
+def check_lifetime(context: Context, writer: Statement) -> None:
+    """A tensor that is computed inside the source's loops has new values in each trip, so neither
+    it nor a cache of it may outlive one. The other rules take each element for one value."""
+    stage = writer.stage
+    moving = {v for axis in stage.binding[: stage.context] for v in axis.variables}
+    depth = max((n + 1 for n, own in enumerate(writer.levels) if own.variable in moving), default=0)
+    roots = set(map(context.root, stage.writes))
+    for buffer in (name for name in context.buffers if depth and context.root(name) in roots):
+        if any(user.scope(buffer) < depth for user in context.users([buffer])):
+            loop = writer.levels[depth - 1].loop
+            example = (
+                f"{stage.name} has new values in each trip of {loop.name if loop else 'a loop'}"
+            )
+            raise Illegal(f"{buffer} would outlive its values", stage, example)
+
+
 def check_tensor(context: Context, buffer: str) -> None:
     """For a buffer that one pure stage defines, with the write caches that stand in for it."""
     aliases = [name for name in context.buffers if context.logical(name) == buffer]
@@ -64,17 +80,15 @@ def check_written(
     scope: int,
 ) -> None:
     element, where = wanted(context, reader, access)
-    ways = [
-        [
-            *view.constraints,
-            *order,
-            *equal(element, view.element(writer.accesses(buffers, True)[0])),
-        ]
-        for writer in writers
-        for view, order in earlier(
-            reader, writer, scope, context.place(writer) < context.place(reader)
-        )
-    ]
+    ways = []
+    for writer in writers:
+        if (shared := writer.vouches_from(reader, scope)) is not None:
+            write, in_text = (
+                writer.accesses(buffers, True)[0],
+                context.place(writer) < context.place(reader),
+            )
+            for view, order in earlier(reader, writer, shared, in_text):
+                ways.append([*view.constraints, *order, *equal(element, view.element(write))])
     # The first way nearly always settles it, and is far cheaper to ask about alone.
     if find(where, *ways[:1]) is not None and (point := find(where, *ways)) is not None:
         missing = element_text(access.buffer, element, point)
@@ -140,8 +154,9 @@ def _check_kept(
         repairs = [
             [*again.constraints, *equal(element, again.element(store)), *after, *before]
             for writer, store in writes
-            if writer.branches <= reader.branches and None not in store.indices
-            for again in [writer.other(scope, "''")]
+            if (shared := writer.vouches_from(reader, scope)) is not None
+            and None not in store.indices
+            for again in [writer.other(shared, "''")]
             for after in _orders(context, intruder, view, writer, again, scope)
             for before in _orders(context, writer, again, reader, reader.view, scope)
         ]

@@ -112,3 +112,39 @@ def _check_race(context: Context, a: Statement, b: Statement, buffer: str, depth
             allow_regrouping(context, a, example)
             return
         raise Illegal(f"the iterations of {loop.name} depend on each other", a.stage, example)
+
+
+def check_guarding(context: Context) -> None:
+    """A run-time check still comes before what followed it in the same trip of the source's loops,
+    any of which may rely on it. Checks in other nests are never passed by a directive."""
+    checks = [statement for statement in context.changed if statement.stage.checks]
+    for check, later in product(checks, context.changed):
+        if later.stage.serial <= check.stage.serial or context.moves_data_only(later):
+            continue
+        in_text = context.place(later) < context.place(check)
+        if _keeps_source_order(check, later, in_text) or _is_merged_in(check, later):
+            continue
+        ways = list(earlier(check, later, 0, in_text))
+        for depth, level in enumerate(check.levels[: common_depth(check, later)]):
+            if level.loop and level.loop.kind == "parallel":
+                view = later.other(depth)
+                ways.append((view, [view.variables[depth] - check.view.variables[depth] - 1]))
+        shared = [name for name in check.stage.axes if name in later.stage.axes]
+        for view, order in ways:
+            same = equal((check.view.axes[n] for n in shared), (view.axes[n] for n in shared))
+            point = find([*check.view.constraints, *view.constraints, *order, *same])
+            if point is not None:
+                raise Illegal(
+                    f"{later.stage.name} would run before a run-time check that comes first",
+                    check.stage,
+                    f"this is checked at {check.view.describe(point)}, and {later.stage.name} "
+                    f"would have run at {view.describe(point)}",
+                )
+
+
+def _is_merged_in(check: Statement, later: Statement) -> bool:
+    """Whether they share a loop that the source had around the check alone. What comes after such a
+    loop never relies on a check inside it."""
+    own = (axis for name, axis in check.view.axes.items() if name not in later.stage.axes)
+    moving = {variable for axis in own for variable in axis.variables}
+    return any(level.variable in moving for level in check.levels[: common_depth(check, later)])

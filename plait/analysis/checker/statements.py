@@ -45,6 +45,10 @@ class View:
         return f"({', '.join(f'{name}={value}' for name, value in pairs)})"
 
 
+Branches = frozenset[tuple[Node, int, int]]
+"""The branches on data around a statement: each with its side, and the number of levels outside."""
+
+
 @dataclass(frozen=True, eq=False)
 class Statement:
     stage: Stage
@@ -53,8 +57,7 @@ class Statement:
     """Its place in the text of its top-level nest."""
     allocations: Mapping[str, tuple[Alloc, int]]
     """The allocations in scope, each with the number of levels around it."""
-    branches: frozenset[tuple[Node, int]]
-    """The sides of the branches on data that it stands in."""
+    branches: Branches
     _renamed: dict[tuple[int, str], View] = field(default_factory=dict)
 
     @cached_property
@@ -93,6 +96,17 @@ class Statement:
     def scope(self, buffer: str) -> int:
         """How many levels are outside the buffer's allocation."""
         return self.allocations[buffer][1] if buffer in self.allocations else 0
+
+    def vouches_from(self, reader: Statement, scope: int) -> int | None:
+        """How many levels it must share with a reader, for its points to be certain to have run.
+        In another trip, a branch may have gone the other way, and a symbol had another value."""
+        used = {v for part in (*self.view.constraints, *self.stage.binding) for v in part.variables}
+        symbols = (
+            n + 1 for n, own in enumerate(self.levels) if not own.counts and own.variable in used
+        )
+        depth = max([scope, *symbols, *(depth for _, _, depth in self.branches)])
+        is_certain = self.branches <= reader.branches and depth <= common_depth(self, reader)
+        return depth if is_certain else None
 
     @cached_property
     def is_as_written(self) -> bool:
@@ -148,9 +162,7 @@ def statements_of(root: Node, outside: Held) -> list[Statement]:
     """The statements of one top-level node, in the order of the text."""
     found: list[Statement] = []
 
-    def visit(
-        body: Body, levels: tuple[Level, ...], held: Held, branches: frozenset[tuple[Node, int]]
-    ) -> None:
+    def visit(body: Body, levels: tuple[Level, ...], held: Held, branches: Branches) -> None:
         for node in body:
             inner = levels
             match node:
@@ -168,7 +180,11 @@ def statements_of(root: Node, outside: Held) -> list[Statement]:
                         inner = (*inner, Level(r.variable, tuple(bounds), node))
             if isinstance(node, Parent):
                 for side, child in enumerate(node.bodies):
-                    taken = branches if isinstance(node, Loop) else branches | {(node, side)}
+                    taken = (
+                        branches
+                        if isinstance(node, Loop)
+                        else branches | {(node, side, len(inner))}
+                    )
                     visit(child, inner, held, taken)
 
     visit((root,), (), outside, frozenset())

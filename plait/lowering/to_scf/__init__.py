@@ -57,7 +57,7 @@ class _ModuleBuilder:
             self._define_global(buffer, storage_shape(buffer, alloc))
         if once:
             code = Code()
-            _Entry(code, self).body(once, self._with_globals(code, Scope(), once), top=True)
+            _Entry(code, self).sequence(once, self._with_globals(code, Scope(), once))
             self._add_function(f"{program.name}.init", code)
         self._add_entry(each_call)
         return Module(self._ops)
@@ -111,7 +111,7 @@ class _ModuleBuilder:
         scope = passed_in(scope, (buffer for buffer in results if buffer not in dynamic))
         scope = self._with_globals(code, scope.assuming(sizes), body)
         entry = _Entry(code, self)
-        scope = entry.body((*(Alloc(buffer.name) for buffer in dynamic), *body), scope, top=True)
+        scope = entry.sequence((*(Alloc(buffer.name) for buffer in dynamic), *body), scope)
         returned: list[SSAValue] = []
         for buffer in dynamic:
             storage = scope.storage.get(buffer.name) or entry.allocation(Alloc(buffer.name), scope)

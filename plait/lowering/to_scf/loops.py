@@ -17,7 +17,7 @@ from plait.dialects.base import segment_sizes
 from plait.dialects.shapes import INDEX
 from plait.lowering.to_scf.code import Code, width_of
 from plait.lowering.to_scf.lane_reductions import CHAINS, folds_across_lanes, reduce_across_lanes
-from plait.lowering.to_scf.memory import allocate
+from plait.lowering.to_scf.memory import Place, allocate, write
 from plait.lowering.to_scf.partition import WIDEST_VECTOR, peeled_parts, steady_state
 from plait.lowering.to_scf.prefetches import emit_prefetches
 from plait.lowering.to_scf.scope import LANE, Lanes, Scope, Storage
@@ -45,18 +45,30 @@ class Nests:
     def __init__(self, code: Code, program: Program, target: CpuTarget) -> None:
         self.code, self.program, self.target = code, program, target
 
-    def body(self, body: Body, scope: Scope, top: bool = False) -> Scope:
+    def body(self, body: Body, scope: Scope) -> None:
+        self.sequence(body, scope, may_stack=True)
+
+    def sequence(self, body: Body, scope: Scope, may_stack: bool = False) -> Scope:
         """Each buffer is allocated just before its first use, and freed just after its last."""
         pending: dict[str, Alloc] = {}
         last = {name: node for node in body for name in node.reads | node.writes}
+        tested = {
+            n.source if isinstance(n, Let) else n.flag
+            for n in body
+            if isinstance(n, Let | If | While)
+        }
         freed: dict[Node, list[SSAValue]] = {}
         for node in body:
             if isinstance(node, Alloc):
                 pending[node.buffer] = node
                 continue
             for name in sorted(pending.keys() & (node.reads | node.writes)):
-                storage = self.allocation(pending.pop(name), scope, body, may_stack=not top)
+                storage = self.allocation(pending.pop(name), scope, body, may_stack)
                 scope = scope.holding(storage)
+                if name in tested:
+                    # In a trip that its stage skips, a branch or a size still needs some value.
+                    zero = self.code.number(0, storage.buffer.element)
+                    write(self.code, Place(storage, (), scope), zero, Evaluator(self.code, scope))
                 on_heap = cast(Operation, storage.memory.owner).name == "memref.alloc"
                 if on_heap and storage.buffer.role == "temporary":
                     freed.setdefault(last[name], []).append(storage.memory)
@@ -138,19 +150,16 @@ class Nests:
         then: Body,
         otherwise: Body,
         scope: Scope,
-        emit: Callable[[Body, Scope], object],
+        emit: Callable[[Body, Scope], None],
     ) -> None:
-        def side(body: Body, inside: Scope) -> None:
-            emit(body, inside)
-
         if not tests:
             emit(then, scope)
             return
         general = scope.nested().assuming([negation(tests[0])] if len(tests) == 1 else [])
         self.code.branch(
             self.code.both([self.code.holds(test, scope) for test in tests]),
-            partial(side, then, scope.nested().assuming(tests)),
-            partial(side, otherwise, replace(general, detours=scope.detours + 1)),
+            partial(emit, then, scope.nested().assuming(tests)),
+            partial(emit, otherwise, replace(general, detours=scope.detours + 1)),
         )
 
     def _trip(self, loop: Loop, scope: Scope) -> None:

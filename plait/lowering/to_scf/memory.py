@@ -171,16 +171,41 @@ def _read_stored(code: Code, place: Place, evaluate: Evaluate, stored: str) -> S
     if first and step == 1 and mask:
         passed = code.spread(zero, width)
         return code.value("vector.maskedload", memory, evaluate(first), mask, passed)
+    pattern = _lane_pattern(offset, place.scope, width)
+    # A cell that two lanes want has no one lane to take its mask from.
+    if pattern and (mask is None or len(set(pattern[1])) == width):
+        start, picks = pattern
+        span = max(1 << max(picks).bit_length(), width)
+        on, off = (code.spread(code.number(bit, "i1"), width) for bit in (1, 0))
+        wanted = code.shuffle(
+            mask or on, off, [picks.index(n) if n in picks else width for n in range(span)]
+        )
+        row = code.value(
+            "vector.maskedload", memory, evaluate(start), wanted, code.spread(zero, span)
+        )
+        return code.shuffle(row, row, picks)
     mask = mask or code.spread(code.number(1, "i1"), width)
-    if first and step and 1 < step <= _WIDEST_STRIDE:
-        off = code.spread(code.number(0, "i1"), width)
-        span = width * (2 if step == 2 else _WIDEST_STRIDE)
-        wanted = [n // step if n % step == 0 and n < width * step else width for n in range(span)]
-        operands = memory, evaluate(first), code.shuffle(mask, off, wanted), code.spread(zero, span)
-        row = code.value("vector.maskedload", *operands)
-        return code.shuffle(row, row, range(0, width * step, step))
     base, offsets = _scattered(code, place, offset, evaluate)
     return code.value("vector.gather", memory, base, offsets, mask, code.spread(zero, width))
+
+
+def _lane_pattern(offset: Expr, scope: Scope, width: int) -> tuple[Expr, list[int]] | None:
+    """A cell, and each lane's distance from it, if those are constants that are close together."""
+    if (split := split_by_lane(offset, scope)) is not None:
+        first, steps = split[0], [lane * split[1] for lane in range(width)]
+    elif offset.affine:
+        varying = Affine(
+            0, tuple(t for t in offset.affine.terms if LANE in Affine.of(t[0]).variables)
+        )
+        if varying.variables != {LANE}:
+            return None
+        first = index(offset.affine - varying)
+        steps = [varying.substitute({LANE: Affine(lane)}).constant for lane in range(width)]
+    else:
+        return None
+    if max(steps) - min(steps) >= _WIDEST_STRIDE * width:
+        return None
+    return apply("arith.addi", (first, index(min(steps))), "index"), [s - min(steps) for s in steps]
 
 
 def _scattered(

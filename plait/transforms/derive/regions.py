@@ -61,7 +61,7 @@ class Regions:
                 if (axis := _sole_axis(index, stage)) and axes[axis] == stage.bound_axes[axis]:
                     axes[axis] += span.origin - index.constant
         bound = [*(constraint.substitute(axes) for constraint in constraints), *stage.guards]
-        kept = weeded(map(normalized, bound), min)
+        kept = weeded(map(normalized, bound), lower=False)
         return Points(axes, tuple(c for c in kept if c.terms or c.constant < 0))
 
     def _placement(self, stage: Stage, attached: Attached) -> list[tuple[Affine, Span]]:
@@ -189,8 +189,8 @@ def final_writes(stage: Stage, around: Sequence[Stage]) -> frozenset[str]:
 def span_of(bounds: Bounds, size: Affine, facts: Facts, variables: Sequence[str]) -> Span:
     """Choose an origin from which a box of one size, for every iteration, holds the bounds."""
     bounds = Bounds(
-        weeded([*map(facts.simplify, bounds.starts), Affine(0)], max),
-        weeded([*map(facts.simplify, bounds.ends), size], min),
+        weeded([*map(facts.simplify, bounds.starts), Affine(0)], lower=True),
+        weeded([*map(facts.simplify, bounds.ends), size], lower=False),
     )
     if span := bounds.span(facts):
         return Span(bounds, span[0], Affine(span[1]))

@@ -62,6 +62,9 @@ def window_of(regions: Regions, attached: Attached) -> Window | None:
     if trips and trips[1] < 2:
         return refuse("it has no second trip")
     bounds = [[b for side in span.bounds.tightened(facts) for b in side] for span in spans]
+    symbols = site.variables[site.variables.index(variable) + 1 :]
+    if any(not bound.variables.isdisjoint(symbols) for own in bounds for bound in own):
+        return refuse("its window depends on data")
     moving = [n for n, own in enumerate(bounds) if any(variable in b.variables for b in own)]
     if not moving:
         return Window(range, spans, None, Affine(0), True)
@@ -140,8 +143,8 @@ def _restricted(node: Node, tests: dict[Stage, Affine | None]) -> tuple[Node, se
     range, mine = node.ranges[0], {t for t in pending if node.variables[0] in t.variables}
     if len(mine) == 1 and (test := min(mine, key=str)).is_linear_in(range.variable):
         is_lower, bound = solved_for(test, range.variable)
-        starts = weeded([*range.starts, *[bound] * is_lower], max)
-        ends = weeded([*range.ends, *[bound + 1] * (not is_lower)], min)
+        starts = weeded([*range.starts, *[bound] * is_lower], lower=True)
+        ends = weeded([*range.ends, *[bound + 1] * (not is_lower)], lower=False)
         node = replace(node, ranges=(Range(range.variable, starts, ends),))
     return node, pending - mine
 

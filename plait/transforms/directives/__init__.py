@@ -142,8 +142,10 @@ class Scheduling:
                 for directive in directives:
                     self.apply(directive)
         except ScheduleError:
+            trial = self.copy()
             for directive in directives:
-                self.apply(directive)
+                trial.apply(directive)
+            raise
 
     def written(self) -> list[Directive]:
         """The directives that make this schedule again, after one for its numerics."""

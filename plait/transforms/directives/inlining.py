@@ -74,11 +74,13 @@ def _require_unchanged_inputs(program: Program, stage: Stage, consumers: list[St
     takes for the truth. So nothing may write the buffer between the two places."""
     inputs = set(map(program.root, stage.reads))
     for writer in program.stages:
-        if writer.pure or writer.serial < stage.serial:
+        # A writer that shares a loop with the stage may come after it in a later trip.
+        is_done = writer.serial < stage.serial and set(writer.axes).isdisjoint(stage.spatial)
+        if writer.pure or is_done:
             continue
         for buffer in inputs.intersection(map(program.root, writer.writes)):
             for consumer in consumers:
-                shared = set(writer.axes) & set(consumer.axes) - set(stage.axes)
+                shared = set(writer.axes) & set(consumer.axes) - set(stage.axes[: stage.context])
                 if writer.role == "compute" and (writer.serial <= consumer.serial or shared):
                     raise ScheduleError(
                         f"{writer.name} may overwrite {buffer} before {consumer.name} reads it",

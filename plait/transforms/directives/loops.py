@@ -141,9 +141,9 @@ def _chain(program: Program, names: Sequence[str]) -> tuple[list[NamedLoop], lis
     for outer, inner in zip(loops, chain[1:]):
         if _parts(outer)[1] != (inner,) or not isinstance(inner, Loop):
             others = [s.name for s in outer.stages if s not in inner.stages and not s.internal]
+            extra = ", ".join(others) or "a value, a check or a branch on data"
             raise ScheduleError(
-                f"{deepest.owner.name_of(outer)} holds more than the next loop"
-                + (f": it also runs {', '.join(others)}" if others else ""),
+                f"{deepest.owner.name_of(outer)} holds {extra} beside the next loop",
                 notes=[note("fission gives the statements loops of their own")] if others else [],
             )
     return places, loops

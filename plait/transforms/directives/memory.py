@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 
 from xdsl.ir.affine import AffineMap
 
@@ -14,7 +13,6 @@ from plait.analysis.reuse import reads_again
 from plait.nest.affine import Affine, between, negation
 from plait.nest.affine_maps import from_map
 from plait.nest.expr import index, load
-from plait.nest.folding import rewrite
 from plait.nest.storage import box, coordinates
 from plait.nest.tree import (
     Alloc,
@@ -73,8 +71,6 @@ def _copy(name: str, pairs: Sequence[tuple[Buffer, Buffer]], like: Stage, inward
 
 
 def _redirected(body: Body, caches: Mapping[str, Buffer], writes: bool) -> Body:
-    loads = {old: partial(load, new.name, type=new.element) for old, new in caches.items()}
-
     def change(node: Node) -> list[Node] | None:
         if not isinstance(node, Stage) or (node.reads | node.writes).isdisjoint(caches):
             return None
@@ -82,21 +78,21 @@ def _redirected(body: Body, caches: Mapping[str, Buffer], writes: bool) -> Body:
             return None  # A reduction's running values are not a read of its result.
         if node.role == "copy_out" and not node.reads.isdisjoint(caches):
             raise ScheduleError(f"{node.name} is a write cache inside that loop")
-        if node.role == "copy_in" or (node.role == "copy_out" and writes):
+        if writes and node.role != "compute":
             raise ScheduleError(
                 f"{node.name} caches it inside that loop already",
                 notes=[note("make the outer cache first, and then the inner one")],
             )
-        stage = node.rewritten(lambda roots: rewrite(roots, loads=loads))
-        stores = (
-            replace(store, buffer=caches[store.buffer].name)
-            if writes and store.buffer in caches
-            else store
-            for store in stage.stores
-        )
-        return [replace(stage, stores=tuple(stores))]
+        return [node.redirected(caches, caches if writes else {})]
 
     return edited(body, change)
+
+
+def _with_cache(program: Program, cache: Buffer) -> Program:
+    """The program with a new read cache, from which the caches further in are now filled."""
+    fills = (s for s in program.stages if s.role == "copy_in" and cache.name in s.reads)
+    inner = (replace(program.buffers[name], caches=cache.name) for s in fills for name in s.writes)
+    return with_buffers(program, [cache, *inner])
 
 
 def cache_read(
@@ -109,7 +105,7 @@ def cache_read(
         return _cached_in(program, buffer, cache, find_loop(program, where), False), cache.name
     root = program.nests[where]
     new = (*_filling(buffer, cache, root, where), *_redirected((root,), {name: cache}, False))
-    return with_buffers(replaced(program, root, {root: new}), [cache]), cache.name
+    return _with_cache(replaced(program, root, {root: new}), cache), cache.name
 
 
 def reuse_at(program: Program, name: str, loop_name: str) -> tuple[Program, str]:
@@ -135,7 +131,7 @@ def _cached_in(
     attached = Attached(cache.name, _filling(buffer, cache, place.loop, place.name), reuses)
     loop = replace(place.loop, body=_redirected(place.loop.body, {buffer.name: cache}, False))
     new = attach(loop, attached, [cache.name])
-    return with_buffers(replaced(program, place.owner.root, {place.loop: [new]}), [cache])
+    return _with_cache(replaced(program, place.owner.root, {place.loop: [new]}), cache)
 
 
 def cache_write(

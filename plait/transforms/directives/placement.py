@@ -60,7 +60,7 @@ def find_pure(program: Program, name: str) -> tuple[Program, Placed]:
     """A stage that only fills a temporary, and the program in which it is marked so."""
     program = promoted(program, name)
     placed = find_stage(program, name)
-    if not placed.stage.pure:
+    if not placed.stage.pure or placed.stage.internal:
         raise ScheduleError(f"{name} updates memory in place, and does not just fill a temporary")
     require_movable(program, placed)
     return program, placed
@@ -68,7 +68,7 @@ def find_pure(program: Program, name: str) -> tuple[Program, Placed]:
 
 def allocations_of(program: Program, buffers: Collection[str]) -> list[Alloc]:
     """A temporary is allocated at the top level, or else in a nest that uses it."""
-    near = (n for n in program.body if isinstance(n, Alloc) or not n.writes.isdisjoint(buffers))
+    near = (n for n in program.body if isinstance(n, Alloc) or (n.reads | n.writes) & set(buffers))
     return [node for node, _ in walk(near) if isinstance(node, Alloc) and node.buffer in buffers]
 
 
@@ -100,6 +100,13 @@ def compute_at(program: Program, name: str, loop_name: str) -> tuple[Program, No
         raise ScheduleError(f"{loop_name} is one of the loops that compute {name}")
     consumers = [stage for stage in readers(program, placed) if stage not in nest.stages]
     outside = [stage for stage in consumers if stage not in place.loop.stages]
+    if outside and placed.stage.pure and outside[0].internal:
+        raise ScheduleError(
+            "its values are checked, as indices or conditions, before that loop starts",
+            notes=[
+                note(f"inline({name!r}) computes them where they are used", outside[0].location)
+            ],
+        )
     if outside and placed.stage.pure:
         raise ScheduleError(
             f"{outside[0].name} reads it outside that loop",

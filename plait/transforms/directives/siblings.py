@@ -15,14 +15,23 @@ from plait.nest.tree import (
     Path,
     Program,
     Range,
+    Stage,
     swapped,
     walk,
     with_bodies,
 )
 from plait.support.errors import ScheduleError
-from plait.transforms.directives.lookup import find_loop, find_stage, placed_stages, replaced
+from plait.support.names import Names
+from plait.transforms.directives.lookup import (
+    NamedLoop,
+    Placed,
+    find_loop,
+    find_stage,
+    placed_stages,
+    replaced,
+)
 from plait.transforms.directives.loops import rebound, require_alike
-from plait.transforms.directives.placement import outputs, readers, statements_in
+from plait.transforms.directives.placement import allocations_of, outputs, readers, statements_in
 from plait.transforms.directives.storage import store_at
 
 
@@ -42,10 +51,11 @@ def _brought_together(
         follows = any(_depends(node, earlier) for earlier in (first, *after))
         (after if follows else before).append(node)
     for node in after:
-        # What a check or a symbol is for cannot be told from what it reads and writes.
-        if isinstance(node, Let) or any(s.checks for s in node.stages) or _depends(second, node):
-            name = node.stages[0].name if node.stages else "a size"
-            raise ScheduleError(f"{name} has to be computed between them")
+        if isinstance(node, Let) or _depends(second, node):
+            names = [stage.name for stage in node.stages if not stage.internal]
+            raise ScheduleError(
+                f"{[*names, 'a run-time check or size'][0]} has to come between them"
+            )
     new = (*body[:start], *before, both, *after, *body[end + 1 :])
     if not path:
         return replace(program, body=new)
@@ -54,6 +64,9 @@ def _brought_together(
 
 
 def _depends(later: Node, earlier: Node) -> bool:
+    """What a check protects cannot be told from what it reads, so all that follows may need it."""
+    if later.stages and any(stage.checks for stage in earlier.stages):
+        return True
     return bool(later.reads & earlier.writes or later.writes & (earlier.reads | earlier.writes))
 
 
@@ -80,7 +93,8 @@ def fission(program: Program, loop_name: str, name: str) -> tuple[Program, tuple
     cut = placed.path[placed.path.index(place.loop) :]
     if not all(isinstance(node, Loop) for node in cut):
         raise ScheduleError(f"{name} runs under a condition inside that loop")
-    head, tail = _cut(place.loop, (*cut[1:], placed.stage))
+    taken = (v for node, _ in walk(program.body) if isinstance(node, Loop) for v in node.variables)
+    head, tail = _cut(place.loop, (*cut[1:], placed.stage), Names(taken))
     if tail is None:
         raise ScheduleError(f"nothing comes after {name} in that loop")
     program = replaced(program, placed.root, {place.loop: [head, tail]})
@@ -89,10 +103,10 @@ def fission(program: Program, loop_name: str, name: str) -> tuple[Program, tuple
     return program, (placed.name_of(head), later.name_of(tail))
 
 
-def _cut(loop: Loop, inside: Sequence[Node]) -> tuple[Loop, Loop | None]:
+def _cut(loop: Loop, inside: Sequence[Node], variables: Names) -> tuple[Loop, Loop | None]:
     """The loop up to the last node of `inside`, and a copy of it with the rest."""
     at, holder = loop.body.index(inside[0]), inside[0]
-    head, tail = _cut(holder, inside[1:]) if isinstance(holder, Loop) else (holder, None)
+    head, tail = _cut(holder, inside[1:], variables) if isinstance(holder, Loop) else (holder, None)
     nodes = [*loop.body[:at], head, *([tail] if tail else []), *loop.body[at + 1 :]]
     early = {node for node in nodes[: at + 1] if not isinstance(node, Attached | Alloc)}
     if all(node in early or isinstance(node, Attached | Alloc) for node in nodes):
@@ -102,7 +116,7 @@ def _cut(loop: Loop, inside: Sequence[Node]) -> tuple[Loop, Loop | None]:
     # What is attached or allocated goes with the part that uses it.
     while added := [n for n in nodes if n not in early and _serves(n, early)]:
         early.update(added)
-    new = {variable: f"{variable}/rest" for variable in loop.variables}
+    new = {variable: variables.claim(f"{variable}/rest") for variable in loop.variables}
     rest = rebound(
         tuple(n for n in nodes if n not in early), {v: Affine.of(n) for v, n in new.items()}
     )
@@ -143,10 +157,23 @@ def reverse_compute_at(program: Program, name: str, loop_name: str) -> tuple[Pro
     attached = Attached(name, (nest,), follows=producer.stage.name)
     loop = replace(place.loop, body=(*place.loop.body, attached))
     [both] = swapped((host,), {place.loop: [loop]})
-    uses = {a.indices for a in stage.accesses if a.buffer in produced}
-    is_only_user = readers(program, producer) == [stage] and len(uses) == 1 and not stage.reduction
+    shrinks = _is_used_at_once(program, producer, stage, place)
     program = _brought_together(program, shared, host, nest, both)
-    small = all(program.buffers[buffer].role == "temporary" for buffer in produced)
-    if is_only_user and small and producer.stage.pure and produced == producer.stage.writes:
-        program = store_at(program, producer.stage.name, loop_name)[0]
-    return program, None
+    return store_at(program, producer.stage.name, loop_name) if shrinks else (program, None)
+
+
+def _is_used_at_once(program: Program, producer: Placed, consumer: Stage, at: NamedLoop) -> bool:
+    """Whether the producer's storage can go into the loop too, as nothing needs it afterwards."""
+    stage, produced = producer.stage, outputs(producer)
+    allocations = allocations_of(program, produced)
+    outside = {v for node in (*at.path, at.loop) if isinstance(node, Loop) for v in node.variables}
+    return (
+        stage.pure
+        and produced == stage.writes
+        and len(allocations) == len(produced)
+        and not any(alloc.pinned for alloc in allocations)
+        and all(outside.isdisjoint(stage.bound_axes[axis].variables) for axis in stage.reduction)
+        and readers(program, producer) == [consumer]
+        and len({a.indices for a in consumer.accesses if a.buffer in produced}) == 1
+        and not consumer.reduction
+    )

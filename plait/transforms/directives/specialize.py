@@ -5,11 +5,8 @@ from __future__ import annotations
 import ast
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 
 from plait.nest.affine import Affine
-from plait.nest.expr import load
-from plait.nest.folding import rewrite
 from plait.nest.tree import (
     Alloc,
     Attached,
@@ -78,12 +75,8 @@ def _renamed(
 ) -> Node:
     match node:
         case Stage():
-            loads = {
-                o: partial(load, n, type=program.buffers[n].element) for o, n in buffers.items()
-            }
-            stage = node.rewritten(lambda roots: rewrite(roots, loads=loads))
-            stores = tuple(replace(s, buffer=buffers.get(s.buffer, s.buffer)) for s in stage.stores)
-            return replace(stage, name=names[node.name], stores=stores)
+            copies = {old: program.buffers[new] for old, new in buffers.items()}
+            return replace(node.redirected(copies, copies), name=names[node.name])
         case Alloc():
             return replace(node, buffer=buffers[node.buffer])
         case Let():

@@ -21,6 +21,7 @@ from plait.transforms.directives.placement import (
     compute_at,
     find_pure,
     outputs,
+    readers,
     without,
 )
 
@@ -31,6 +32,9 @@ def store_at(program: Program, name: str, where: str) -> tuple[Program, None]:
     if placed.attachment and placed.attachment.reuses:
         raise ScheduleError(f"{name} is a reuse buffer, whose storage is just outside its loop")
     place = None if where in program.nests else find_loop(program, where)
+    near = program.nests[where].stages if place is None else ()
+    if place is None and {placed.stage, *readers(program, placed)}.isdisjoint(near):
+        raise ScheduleError(f"the nest of {where} neither computes nor reads {name}")
     if place and place.loop not in placed.path:
         if placed.attachment:
             raise ScheduleError(f"{name} is computed outside that loop")
