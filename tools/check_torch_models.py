@@ -4,7 +4,7 @@
 
 Each model is compiled under both numerics. Its error is the largest difference from PyTorch's
 float64 result, over that result's RMS. Under strict it must also give the bits of `auto=False`.
-This needs the `torch` extra.
+This needs `pip install torch torch-mlir`.
 """
 
 from __future__ import annotations

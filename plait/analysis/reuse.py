@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from itertools import product
 
-from plait.analysis.checker.statements import equal, statements_of
+from plait.analysis.checker.statements import common_depth, equal, statements_of
 from plait.analysis.isl import find
 from plait.nest.tree import Alloc, Body
 
@@ -16,6 +16,8 @@ def reads_again(nest: Body, buffer: str) -> bool:
     reads = [(s, access) for s in statements for access in s.accesses([buffer], is_write=False)]
     for (a, x), (b, y) in product(reads, reads):
         depth = a.scope(buffer)
+        if common_depth(a, b) <= depth:
+            continue
         view = b.other(depth)
         apart = view.variables[depth] - a.view.variables[depth] - 1
         same = equal(a.view.element(x), view.element(y))
