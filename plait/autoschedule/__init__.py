@@ -12,6 +12,7 @@ from plait.autoschedule.completion import complete
 from plait.autoschedule.contraction import Contraction
 from plait.autoschedule.fusion import Group
 from plait.autoschedule.inlining import inline_stages
+from plait.autoschedule.long_reductions import cut_into_parts, needs_parts
 from plait.autoschedule.products import best_tile
 from plait.autoschedule.survey import Survey, constant_buffers
 from plait.autoschedule.writer import Writer
@@ -33,6 +34,7 @@ def complete_schedule(scheduling: Scheduling, target: CpuTarget) -> None:
     chosen = _named_stages(scheduling)
     write.attempt(inline_stages, write, chosen)
     planner = _Planner(write, chosen)
+    planner.part_long_reductions()
     for name in reversed([node.stages[-1].name for node in write.program.body if node.stages]):
         if name not in planner.done:
             planner.schedule(name)
@@ -60,6 +62,13 @@ class _Planner:
         self.write, self.chosen = write, chosen
         self.constants = constant_buffers(write.program)
         self.done: set[str] = set()
+
+    def part_long_reductions(self) -> None:
+        write = self.write
+        for root in [node for node in write.program.body if node.stages and self._is_plain(node)]:
+            survey = Survey(root.stages[0], write.program)
+            if needs_parts(write, survey):
+                write.attempt(cut_into_parts, write, survey, about=root.stages)
 
     def schedule(self, name: str) -> None:
         write, root = self.write, self.write.program.nests[name]

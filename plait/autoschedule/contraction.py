@@ -11,7 +11,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from math import prod
 
-from plait.autoschedule.inner import vectorize_map
+from plait.autoschedule.inner import runs_down_columns, share_of_row, vectorize_map
 from plait.autoschedule.products import Tile
 from plait.autoschedule.survey import Survey, elements
 from plait.autoschedule.writer import Writer
@@ -20,8 +20,8 @@ from plait.transforms.directives.lookup import find_stage
 _TASKS_EACH = 4
 """Tasks for each core, at which an uneven split stops mattering."""
 
-_PAGE_BYTES, _STREAMS = 4096, 16
-"""A hardware prefetcher follows about this many rows at once, each within a page."""
+_STREAMS = 16
+"""A hardware prefetcher follows about this many rows at once."""
 
 _FEWEST_ROWS = 48
 """Rows that a packed panel must serve, for packing it again to be worth another task."""
@@ -51,17 +51,11 @@ class Contraction:
         survey, tile, target = self.survey, self.tile, self.write.target
         terms, size = survey.stage.reduction, survey.bytes_each(tile.operand)
         first, across = (survey.long(terms) or terms)[0], survey.extents[tile.lane_axis]
-        row_bytes = survey.stride(tile.operand, first) * size
         is_large = survey.points(terms) * across * size > target.l2_bytes
-        if (
-            tile.packed is None
-            and is_large
-            and row_bytes >= _PAGE_BYTES // 2
-            and survey.long(terms) == [first]
-        ):
-            # The operand streams from memory once, which is fast only along its rows.
-            panels = target.cores * max(across * size // (_PAGE_BYTES * target.cores), 1)
-            return -(-across // (panels * tile.width)) * tile.width, (first, _STREAMS)
+        streams = survey.long(terms) == [first] and runs_down_columns(survey, tile.lane_axis)
+        if tile.packed is None and is_large and streams:
+            tiles = -(-share_of_row(self.write, across, size) // tile.width)
+            return tiles * tile.width, (first, _STREAMS)
         runs = -(-survey.points(terms) * tile.width * size // (target.l2_bytes // 2))
         if runs > 1 and survey.points(tile.row_axes) > 2 * tile.rows:
             return tile.width, (first, -(-survey.extents[first] // (2 * runs)))

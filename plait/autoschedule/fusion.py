@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import inf, prod
 
-from plait.autoschedule.inner import folding_axis, vectorize_stage
+from plait.autoschedule.inner import folding_axis, runs_down_columns, share_of_row, vectorize_stage
 from plait.autoschedule.survey import Survey, elements, estimate
-from plait.autoschedule.writer import Writer
+from plait.autoschedule.writer import PARALLEL_WORK, Writer
 from plait.nest.affine import Affine
 from plait.nest.tree import Alloc, Stage, walk
 from plait.transforms.derive import derive_node
@@ -60,11 +60,14 @@ class Group:
             return f"it has several readers, and {other.name} is outside that nest"
         if not self.root.stage.spatial:
             return "that stage has one element, and so no tiles"
+        survey = Survey(stage, program)
+        if not self.axes and survey.long(stage.spatial) and survey.work >= PARALLEL_WORK:
+            return "that stage has one element, and would keep it from the threads"
         follows = self._following(stage, inside)
         if any(axis not in follows for axis in self.axes[:1]):
             return f"a tile along {self.axes[0]} does not read just a tile of it"
         self._follows[stage] = follows
-        self.members.append(Survey(stage, program))
+        self.members.append(survey)
         return None
 
     def _following(self, stage: Stage, readers: list[Stage]) -> dict[str, _Follows]:
@@ -192,6 +195,8 @@ class Group:
             halo = max(follows[axis].halo for follows in self._follows.values())
             wanted = min(most, work // (8 * write.target.cores)) if threads else most
             size = max(1, int(halo * _OVERLAP), wanted * slices // max(work, 1))
+            if any(runs_down_columns(s, self._follows[s.stage][axis].axis) for s in everyone):
+                size = max(size, share_of_row(write, extents[axis], 4))
             if axis == self.axes[-1] or any(self._lanes_may_take(s, axis) for s in everyone):
                 size = -(-size // write.lanes) * write.lanes
             if size < extents[axis] or axis == usable[0]:

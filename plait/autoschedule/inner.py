@@ -17,6 +17,8 @@ _STRIP = 8
 _REREADS = 256
 """Reads of each element at which copying a table, one element at a time, costs next to nothing."""
 
+_PAGE_BYTES = 4096
+
 _WINDOW = 27
 """A reduction of up to this many terms is unrolled."""
 
@@ -125,6 +127,23 @@ def vectorize_map(
     write("unroll", strip)
 
 
+def runs_down_columns(survey: Survey, axis: str) -> bool:
+    """Whether a reduction's terms are far-apart rows of a large buffer, with this axis along them.
+    Memory is fast only along a row, so such a stage should take a long piece of each."""
+    terms = survey.long(survey.stage.reduction)
+    return survey.points(terms) > _WINDOW and any(
+        survey.stride(access, axis) == 1
+        and survey.stride(access, terms[-1]) * survey.bytes_each(access) >= _PAGE_BYTES // 2
+        for access in survey.loads
+    )
+
+
+def share_of_row(write: Writer, extent: int, element_bytes: int) -> int:
+    """A piece of about a page, such that each core gets as many."""
+    cores = write.target.cores
+    return -(-extent // (cores * max(extent * element_bytes // (_PAGE_BYTES * cores), 1)))
+
+
 def may_regroup(write: Writer, survey: Survey) -> bool:
     stage = survey.stage
     return bool(combiners(stage)) and (write.program.numerics == "relaxed" or not has_floats(stage))
@@ -192,6 +211,12 @@ def vectorize_reduction(
     axis = min(reversed(axes), key=price)
     _repack(write, survey, axis)
     survey = Survey(find_stage(write.program, stage.name).stage, write.program)
+    if runs_down_columns(survey, axis) and extents[axis] > 4 * write.lanes:
+        terms[-1], rows = write("split", terms[-1], _STRIP)
+        write.order(stage.name, [*terms, loops[axis], rows])
+        write("vectorize", loops[axis])
+        write("unroll", rows)
+        return
     turning = _turning_axis(survey, axis, stage.reduction[-1:], survey.extents)
     sizes = [survey.static[term] for term in stage.reduction]
     is_window = None not in sizes and survey.points(stage.reduction) <= _WINDOW

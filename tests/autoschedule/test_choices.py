@@ -119,3 +119,21 @@ def test_the_users_directives_are_kept():
     assert kernel.schedule.startswith(mine.schedule)
     assert "sched.vectorize" in kernel.schedule
     assert kernel.report.buffers[lines] == (3, 80)
+
+
+def test_column_sums_walk_along_the_rows():
+    x, k = te.placeholder((61, 1100), name="x"), te.reduce_axis((0, 61), name="k")
+    total = te.compute((1100,), lambda j: te.sum(x[k, j], axis=k), name="total")
+    s = plait.Schedule(te.module([x], [total]))
+    s.apply(scheduled(te.module([x], [total])).schedule)
+    assert s.loops("total")[-3:] == ["total.k.outer", "total.j.inner", "total.k.inner"]
+
+
+def test_one_long_sum_is_threaded_alike_on_any_number_of_threads():
+    x, k = te.placeholder((300_001,), name="x"), te.reduce_axis((0, 300_001), name="k")
+    module = te.module([x], [te.compute((1,), lambda i: te.sum(x[k], axis=k) / 2, name="half")])
+    one, three = (plait.compile(module, numerics="relaxed", threads=n) for n in (1, 3))
+    values = normal(300_001)
+    assert "sched.parallel" in three.schedule
+    assert three.report.reordered == ["half_sum"]
+    assert one(values) == three(values) == pytest.approx(values.sum(dtype=np.float64) / 2, 1e-4)

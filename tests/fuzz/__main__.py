@@ -4,9 +4,18 @@ import argparse
 import faulthandler
 import sys
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 from fuzz.directives import NAMES
 from fuzz.trial import SCHEDULES_FOR_EACH_PROGRAM, Tally, run_program
+from plait.analysis import checker
+
+RULES = ["check_order", "check_races", "check_folds", "check_points", "check_tensor", "check_cache"]
+
+
+def switch_off(rule):
+    if rule:
+        setattr(checker, rule, lambda *_: None)
 
 
 def main():
@@ -14,14 +23,16 @@ def main():
     parser.add_argument("--schedules", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0, help="the first program's seed")
     parser.add_argument("--jobs", type=int, help="processes (default: one for each core)")
-    parser.add_argument("--show", action="store_true", help="print one program's schedules")
+    parser.add_argument("--show", action="store_true", help="print each schedule")
+    parser.add_argument("--without", choices=RULES, help="switch off one rule of the checker")
     options = parser.parse_args()
     faulthandler.enable()
     seeds = range(options.seed, options.seed + options.schedules // SCHEDULES_FOR_EACH_PROGRAM)
     total = Tally()
-    with ProcessPoolExecutor(options.jobs) as pool:
-        shown = (run_program(options.seed, log=print) for _ in range(1))
-        for tally in shown if options.show else pool.map(run_program, seeds):
+    with ProcessPoolExecutor(
+        options.jobs, initializer=switch_off, initargs=[options.without]
+    ) as pool:
+        for tally in pool.map(partial(run_program, log=print if options.show else None), seeds):
             total.add(tally)
             print(*tally.failures, sep="\n", end="\n" * bool(tally.failures), flush=True)
             print(f"\r{total.schedules} schedules", end="", file=sys.stderr)

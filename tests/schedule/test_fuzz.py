@@ -1,9 +1,11 @@
 """The fuzzer's quick mode, and the proof that it notices a checker with a rule missing."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 from fuzz.trial import run_program
-
-from plait.analysis import checker
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -12,11 +14,19 @@ def test_random_schedules_keep_every_bit(seed):
     assert not tally.failures, tally.failures[0]
 
 
-@pytest.mark.parametrize("rule", ["check_order", "check_races", "check_folds", "check_points"])
-def test_the_fuzzer_finds_wrong_results_without_a_rule(rule, monkeypatch):
-    monkeypatch.setattr(checker, rule, lambda *_: None)
-    failures = (failure for seed in SEEDS[rule] for failure in run_program(seed).failures)
-    assert any("WrongResult" in failure for failure in failures)
-
-
-SEEDS = {}
+@pytest.mark.parametrize(
+    "rule, seed",
+    [
+        ("check_order", 10),
+        ("check_races", 9),
+        ("check_folds", 1),
+        ("check_points", 14),
+        ("check_tensor", 8),
+        ("check_cache", 10),
+    ],
+)
+def test_the_fuzzer_finds_wrong_results_without_a_rule(rule, seed):
+    options = ["--schedules=10", "--jobs=1", f"--seed={seed}", f"--without={rule}"]
+    command = [sys.executable, "-m", "fuzz", *options]
+    run = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
+    assert "WrongResult: the result changed" in run.stdout

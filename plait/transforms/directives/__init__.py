@@ -171,4 +171,10 @@ class Scheduling:
         derived = derive(self.program)
         changed = set(derived.body).difference(derive(before).body)
         reordered = (*self.program.reordered, *check(derived, changed))
-        self.program = replace(self.program, reordered=tuple(dict.fromkeys(reordered)))
+        named = dict.fromkeys(map(self._in_source, reordered))
+        self.program = replace(self.program, reordered=tuple(named))
+
+    def _in_source(self, name: str) -> str:
+        """The source's stage that a stage was made from, and whose name it extends."""
+        stems = (stem for stem in self.source.nests if f"{name}_".startswith(f"{stem}_"))
+        return max(stems, key=len, default=name)
