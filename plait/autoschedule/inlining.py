@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from contextlib import suppress
+from itertools import islice
 
 from plait.autoschedule.products import factors
 from plait.autoschedule.survey import Survey, constant_buffers
@@ -13,6 +14,9 @@ from plait.nest.expr import guarded_loads, postorder
 from plait.nest.tree import Program, Stage
 from plait.support.errors import ScheduleError
 from plait.transforms.directives.lookup import find_stage
+
+_MOST_OPERATIONS = 200
+"""A larger stage gains little from one buffer less, and each inlining rewrites all of it."""
 
 _SPARE_OPERATIONS = 4
 """Recomputing is worth this many more operations for each element, to save storing it."""
@@ -60,6 +64,8 @@ def _objection(
     if spare is None and survey.cost:
         return "it does more than move data"
     readers = [s for s in program.stages if not stage.writes.isdisjoint(s.reads)]
+    if large := next((reader for reader in readers if _is_large(reader)), None):
+        return f"{large.name} has over {_MOST_OPERATIONS} operations already"
     if _tangles_indices(stage, readers):
         return "its readers' indices would have quotients nested in quotients"
     tests = any(expr.op == "if" for expr in postorder(stage.expressions))
@@ -81,6 +87,10 @@ def _objection(
     )
     extra = repeats * (survey.cost + 2 * max(streams - 1, 0) + gathers)
     return None if extra <= spare else recomputed
+
+
+def _is_large(stage: Stage) -> bool:
+    return any(islice(postorder(stage.expressions), _MOST_OPERATIONS, None))
 
 
 def _last(survey: Survey) -> str:

@@ -200,3 +200,20 @@ def test_apply_takes_all_its_directives_or_none():
 )
 def test_bad_arguments(step, reason):
     assert reason in refusal(plait.Schedule(dense()), *step)
+
+
+def test_inlining_stops_before_choices_nest_too_deep():
+    x = shifted = te.placeholder((64,), name="x")
+    for n in range(40):
+        shifted = _shift(shifted, f"s{n}")
+    s = plait.Schedule(te.module([x], [shifted]))
+    for n in range(30):
+        s.inline(f"s{n}")
+    assert "would nest more than 32" in refusal(
+        s, "apply", 'sched.inline "s30"\nsched.inline "s31"'
+    )
+    assert_same_bits(s, auto=True)
+
+
+def _shift(t, name):
+    return te.compute(t.shape, lambda i: te.if_then_else(i >= 1, t[i - 1], 0.0), name=name)

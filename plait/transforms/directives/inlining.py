@@ -29,6 +29,9 @@ from plait.transforms.directives.placement import (
 MOST_NODES = 20_000
 """How large inlining may make one stage's expression."""
 
+MOST_NESTING = 32
+"""How deeply it may nest choices and gathers, each of which is a level of the generated code."""
+
 
 def inline(program: Program, name: str) -> tuple[Program, None]:
     program, placed = find_pure(program, name)
@@ -45,8 +48,7 @@ def inline(program: Program, name: str) -> tuple[Program, None]:
 
     changes = {consumer: [_with_inlined(consumer, stage)] for consumer in consumers}
     for [new] in changes.values():
-        if sum(1 for _ in postorder(new.expressions)) > MOST_NODES:
-            raise ScheduleError(f"{new.name} would grow past {MOST_NODES:,} operations")
+        _require_modest(new)
     program = without(program, placed.root, {placed.nest, *allocations})
     body = swapped(program.body, changes, lambda node: not stage.writes.isdisjoint(node.reads))
     buffers = {
@@ -55,6 +57,18 @@ def inline(program: Program, name: str) -> tuple[Program, None]:
         if key not in stage.writes
     }
     return replace(program, body=body, buffers=buffers), None
+
+
+def _require_modest(stage: Stage) -> None:
+    depths: dict[Expr, int] = {}
+    for expr in postorder(stage.expressions):
+        depths[expr] = max(map(depths.__getitem__, expr.args), default=0) + (
+            expr.op in ("if", "load")
+        )
+    if len(depths) > MOST_NODES:
+        raise ScheduleError(f"{stage.name} would grow past {MOST_NODES:,} operations")
+    if max(depths.values(), default=0) > MOST_NESTING:
+        raise ScheduleError(f"{stage.name} would nest more than {MOST_NESTING} choices and gathers")
 
 
 def _is_scheduled(program: Program, placed: Placed, allocations: Sequence[Alloc]) -> bool:

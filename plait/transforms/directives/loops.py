@@ -32,6 +32,7 @@ from plait.transforms.directives.lookup import (
     replaced,
 )
 
+DEEPEST = 64
 _MARKED = {"parallel": "parallel", "vector": "vectorized", "unroll": "unrolled"}
 
 
@@ -91,6 +92,8 @@ def split(program: Program, name: str, size: int) -> tuple[Program, tuple[str, s
     if size < 1:
         raise ScheduleError(f"the size must be positive, and is {size}")
     place = find_loop(program, name)
+    if max(len(path) for _, path in walk([place.owner.root])) >= DEEPEST:
+        raise ScheduleError(f"loops would nest more than {DEEPEST} deep")
     loop = _flattened(program, place)
     [variable] = loop.variables
     outer, inner = f"{variable}/outer", f"{variable}/inner"
