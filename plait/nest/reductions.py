@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from math import inf, nan
 from typing import NamedTuple
 
 from plait.dialects.scalars import bit_width, is_float
+from plait.nest.affine import Affine
 from plait.nest.expr import Expr, constant, load
-from plait.nest.tree import Stage, Store
+from plait.nest.folding import rewrite
+from plait.nest.tree import Buffer, Stage, Store
 
 
 class Combiner(NamedTuple):
@@ -59,3 +63,19 @@ def combiners(stage: Stage) -> list[Combiner] | None:
 
 def has_floats(stage: Stage) -> bool:
     return any(is_float(store.value.type) for store in stage.stores)
+
+
+def accumulating_in(
+    stage: Stage,
+    buffers: Sequence[Buffer],
+    indices: tuple[Expr, ...],
+    values: Mapping[str, Affine] | None = None,
+) -> Stage:
+    """The reduction with its running values kept elsewhere, and `values` put for its axes."""
+    loads = {
+        store.buffer: lambda _, buffer=buffer: load(buffer.name, indices, buffer.element)
+        for store, buffer in zip(stage.stores, buffers)
+    }
+    updates = rewrite([store.value for store in stage.stores], values=values, loads=loads)
+    stores = (Store(buffer.name, indices, value) for buffer, value in zip(buffers, updates))
+    return replace(stage, stores=tuple(stores))

@@ -1,7 +1,9 @@
 """Schedules of loops with carried tensors, run-time checks, and bounds that depend on data."""
 
+import numpy as np
 import pytest
-from samples import arguments_for, assert_same_bits
+from fuzz.trial import outcome
+from samples import arguments_for, assert_same_bits, normal
 
 import plait
 
@@ -164,3 +166,12 @@ def test_a_while_loop_does_not_run_in_trips_that_a_merge_adds():
     s = plait.Schedule(COUNTDOWN)
     s.merge("m.i", "y.j")
     assert_same_bits(s)
+
+
+def test_each_peeled_trip_computes_its_own_bounds():
+    s = plait.Schedule(SPARSE)
+    s.peel("y.i", front=1, back=1)
+    s.split("y.j", 4)
+    call = [np.array([0, 3, 3, 7, 12, 20, 21, 30, 40]), normal(40), normal(8)]
+    kernels = plait.compile(s, auto=False), plait.compile(SPARSE, auto=False)
+    assert outcome(kernels[0], [call]) == outcome(kernels[1], [call])

@@ -14,10 +14,9 @@ from plait.lowering.to_scf.scope import LANE, Lanes, Scope, Storage
 from plait.lowering.to_scf.statements import Evaluator, guarded
 from plait.nest.affine import Affine
 from plait.nest.expr import load
-from plait.nest.folding import rewrite
 from plait.nest.projection import Bounds
-from plait.nest.reductions import combiners, has_floats
-from plait.nest.tree import Body, Buffer, Loop, Program, Stage, Store
+from plait.nest.reductions import accumulating_in, combiners, has_floats
+from plait.nest.tree import Body, Buffer, Loop, Program, Stage
 
 CHAINS = 4
 """How many vectors of partial results are kept, so that one addition need not wait for another."""
@@ -45,12 +44,6 @@ def reduce_across_lanes(
     """`run` emits the vector loop around a body."""
     joins = combiners(stage) or []
     partials = [Buffer(f"@partial{n}", s.value.type, ()) for n, s in enumerate(stage.stores)]
-    loads = {
-        store.buffer: lambda _, buffer=buffer: load(buffer.name, (), buffer.element)
-        for store, buffer in zip(stage.stores, partials)
-    }
-    updates = rewrite([store.value for store in stage.stores], loads=loads)
-    stores = tuple(Store(buffer.name, (), value) for buffer, value in zip(partials, updates))
 
     def emit(scope: Scope) -> None:
         every_lane = scope.nested().counting(LANE, Bounds((Affine(0),), (Affine(width),)))
@@ -64,7 +57,7 @@ def reduce_across_lanes(
             places.append(Place(storage, (), every_lane))
             write(code, places[-1], evaluate(join.identity), in_lanes)
             scope = scope.holding(storage)
-        run((replace(stage, stores=stores),), scope)
+        run((accumulating_in(stage, partials, ()),), scope)
         for store, place, join in zip(scope.specialised(stage).stores, places, joins):
             element = store.value.type
             total = _joined(code, read(code, place, in_lanes), join.op, element, width)

@@ -46,7 +46,8 @@ class Nests:
         self.code, self.program, self.target = code, program, target
 
     def body(self, body: Body, scope: Scope) -> None:
-        self.sequence(body, scope, may_stack=True)
+        """A body may be emitted again beside itself, with other values for its symbols."""
+        self.sequence(body, scope.nested(), may_stack=True)
 
     def sequence(self, body: Body, scope: Scope, may_stack: bool = False) -> Scope:
         """Each buffer is allocated just before its first use, and freed just after its last."""
@@ -107,10 +108,10 @@ class Nests:
             case While():
                 head, body, inside = Block(), Block(), scope.defining(node.variable, Affine(0))
                 with code.at(head):
-                    self.body(node.head, inside.nested())
+                    self.body(node.head, inside)
                     code.op("scf.condition", [self._scalar(node.flag, inside.nested())])
                 with code.at(body):
-                    self.body(node.body, inside.nested())
+                    self.body(node.body, inside)
                     code.op("scf.yield")
                 code.op("scf.while", blocks=[head, body])
             case Loop() if any(node.peeled):
@@ -127,15 +128,12 @@ class Nests:
     def _branch(self, node: If, scope: Scope) -> None:
         code, flag = self.code, self._scalar(node.flag, scope)
 
-        def side(body: Body, inside: Scope) -> None:
-            self.body(body, inside.nested())
-
         if scope.lanes is None or not width_of(flag):
-            otherwise = partial(side, node.otherwise, scope) if node.otherwise else None
-            code.branch(flag, partial(side, node.then, scope), otherwise)
+            otherwise = partial(self.body, node.otherwise, scope) if node.otherwise else None
+            code.branch(flag, partial(self.body, node.then, scope), otherwise)
             return
         for body, mask in ((node.then, flag), (node.otherwise, code.negated(flag))):
-            side(body, replace(scope, lanes=narrowed(code, scope.lanes, mask, None)))
+            self.body(body, replace(scope, lanes=narrowed(code, scope.lanes, mask, None)))
 
     def versioned(self, body: Body, scope: Scope, variables: Iterable[str] | None = None) -> None:
         """Emit a body apart for its steady state, as far as that depends on these variables."""
@@ -299,13 +297,16 @@ class Nests:
                 value = first + Affine.of(LANE)
                 inside = scope.nested().counting(LANE, Bounds((Affine(0),), (Affine(width),)))
                 inside = replace(inside.defining(variable, value), lanes=Lanes(width))
-                guarded(self.code, inside, bounds.constraints(value), run, some=True)
+                guarded(
+                    self.code,
+                    inside,
+                    bounds.constraints(value),
+                    partial(self.body, body),
+                    some=True,
+                )
 
             lows, highs = [*bounds.starts, first], [*bounds.ends, first + width]
             guarded(self.code, scope, [high - low - 1 for low in lows for high in highs], lanes_on)
-
-        def run(scope: Scope) -> None:
-            self.body(body, scope)
 
         span = bounds.span(scope.facts)
         if span and span[1] <= width:

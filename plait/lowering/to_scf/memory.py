@@ -113,15 +113,12 @@ class Place:
         storage, scope = self.storage, self.scope
         if lanes.constraints is None or storage.buffer.role != "temporary" or not self.is_inside():
             return False
-        past = [position - room + storage.padding for position, room in self._affine()[-1:]]
+        past = [at.attribute - room + storage.padding for at, room in self.positions()[-1:]]
         if storage.buffer.layout is None and not storage.folds:
             sizes = map(scope.resolve, storage.buffer.shape)
             past += [i.affine - size for i, size in zip(self.indices, sizes) if i.affine]
         cases = (scope.facts.assuming([negation(test)]) for test in lanes.constraints)
         return all(any(map(facts.proves, past)) for facts in cases)
-
-    def _affine(self) -> list[tuple[Affine, Affine]]:
-        return [(position.attribute, room) for position, room in self.positions()]
 
 
 def split_by_lane(offset: Expr, scope: Scope) -> tuple[Expr, int] | None:

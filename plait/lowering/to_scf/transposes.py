@@ -69,12 +69,9 @@ def _runs_along(strided: Expr, counter: str, scope: Scope) -> bool:
     """Whether trips read neighbouring cells, while lanes read different rows."""
     if any(position.reads for position in strided.args):
         return False
-    positions = [
-        p for p, _ in Place(scope.storage[strided.attribute], strided.args, scope).positions()
-    ]
-    offset = Place(scope.storage[strided.attribute], strided.args, scope).offset().affine
-    if offset is None:
-        *rows, last = positions
+    place = Place(scope.storage[strided.attribute], strided.args, scope)
+    if (offset := place.offset().affine) is None:
+        *rows, last = (position for position, _ in place.positions())
         if last.affine is None or any(counter in row.variables for row in rows):
             return False
         varies = any(LANE in row.variables for row in rows)

@@ -8,14 +8,15 @@ total[i] = sum over ki of total_partial[i, ki]
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from plait.nest.affine import Affine, between
 from plait.nest.expr import index, load
 from plait.nest.facts import Facts
-from plait.nest.folding import apply, rewrite
+from plait.nest.folding import apply
 from plait.nest.projection import range_of
-from plait.nest.reductions import Combiner, combiners, has_floats
+from plait.nest.reductions import Combiner, accumulating_in, combiners, has_floats
 from plait.nest.tree import (
     Alloc,
     Attached,
@@ -25,7 +26,6 @@ from plait.nest.tree import (
     Program,
     Range,
     Stage,
-    Store,
     edited,
 )
 from plait.support.diagnostics import note
@@ -43,74 +43,71 @@ def rfactor(program: Program, loop_name: str) -> tuple[Program, str]:
     place = find_loop(program, loop_name)
     placed, stage = place.owner, place.owner.stage
     folding, joins = _require_factorable(program, placed, place.loop)
-    [variable] = place.loop.variables
-    name = fresh_name(program, f"{stage.name}_partial")
+    name, [variable] = fresh_name(program, f"{stage.name}_partial"), place.loop.variables
 
     # The partial stage's axes are the spatial ones, and the reduction loops' own variables.
     others = [v for loop in folding for v in loop.variables if v != variable]
-    new = {old: f"{name}/{old}" for old in (*stage.spatial, variable, *others)}
-    renamed = {old: Affine.of(axis) for old, axis in new.items()}
-    values = {axis: renamed[axis] for axis in stage.spatial}
-    values |= {axis: stage.bound_axes[axis].substitute(renamed) for axis in stage.reduction}
-    own_guards = [g for g in stage.guards if not g.variables.isdisjoint([variable, *others])]
-    terms = [
-        *(t.substitute(values) for t in stage.terms),
-        *(g.substitute(renamed) for g in own_guards),
-    ]
-    domain = [constraint.substitute(values) for constraint in stage.domain]
-    context = stage.axes[: stage.context]
-    bounds = range_of(renamed[variable], domain + terms, [*context, *new.values()]).tightened(
-        Facts()
-    )
-    start, end = (min(side, key=lambda bound: len(bound.terms)) for side in bounds)
-    shift = {new[variable]: renamed[variable] + start}
-    values = {axis: value.substitute(shift) for axis, value in values.items()}
-
-    axes = (*context, *new.values())
-    indices = tuple(index(new[axis]) for axis in (*stage.spatial, variable))
-    buffers = [
-        Buffer(
-            f"{name}#{n}" if n else name,
-            s.value.type,
-            (*program.buffers[s.buffer].shape, end - start),
-        )
-        for n, s in enumerate(stage.stores)
-    ]
-    loads = {
-        store.buffer: lambda _, buffer=buffer: load(buffer.name, indices, buffer.element)
-        for store, buffer in zip(stage.stores, buffers)
-    }
-    updates = rewrite([store.value for store in stage.stores], values=values, loads=loads)
-    partial = replace(
-        stage,
-        name=name,
-        serial=stage.serial - 1,
-        axes=axes,
-        domain=(*domain, *between(0, renamed[variable], end - start)),
-        binding=(*stage.binding[: stage.context], *renamed.values()),
-        guards=tuple(g for g in stage.guards if _is_of_context(g, stage)),
-        stores=tuple(Store(b.name, indices, value) for b, value in zip(buffers, updates)),
-        reduction=tuple(new[v] for v in others),
-        terms=tuple(term.substitute(shift) for term in terms),
-        init=tuple(join.identity for join in joins),
-    )
+    axes = {old: f"{name}/{old}" for old in (*stage.spatial, variable, *others)}
+    partial, buffers = _partial(program, stage, name, axes, variable, joins)
     nest: Node = partial
     for loop in reversed(folding):
-        nest = replace(loop, ranges=tuple(Range(new[v]) for v in loop.variables), body=(nest,))
+        nest = replace(loop, ranges=tuple(Range(axes[v]) for v in loop.variables), body=(nest,))
     for axis in reversed(stage.spatial):
-        nest = Loop(axis.removeprefix(f"{stage.name}."), (Range(new[axis]),), (nest,))
+        nest = Loop(axis.removeprefix(f"{stage.name}."), (Range(axes[axis]),), (nest,))
     before = (*(Alloc(buffer.name) for buffer in buffers), nest)
+    before = (Attached(name, before),) if placed.attachment else before
 
-    joined = _joining(stage, variable, end - start, buffers, joins, own_guards)
-    [after] = _without_loops(
-        placed.nest, stage, joined, [f for f in folding if f is not place.loop], place.loop
+    guards = tuple(g for g in stage.guards if g.variables.isdisjoint([variable, *others]))
+    joined = replace(_joining(stage, variable, buffers, joins), guards=guards)
+    dropped = [loop for loop in folding if loop is not place.loop]
+    after = _without_loops(placed.nest, stage, joined, dropped, place.loop)
+    program = replaced(program, placed.root, {placed.nest: (*before, *after)})
+    reordered = (*program.reordered, stage.name) if has_floats(stage) else program.reordered
+    return replace(with_buffers(program, buffers), reordered=reordered), name
+
+
+def _partial(
+    program: Program,
+    stage: Stage,
+    name: str,
+    axes: Mapping[str, str],
+    variable: str,
+    joins: list[Combiner],
+) -> tuple[Stage, list[Buffer]]:
+    """The stage that computes a partial result for each value of a loop variable, and its buffers.
+    `axes` has its axis for each spatial axis, then for that variable, then for the other loops'."""
+    new = {old: Affine.of(axis) for old, axis in axes.items()}
+    looping, context = list(axes)[len(stage.spatial) :], stage.axes[: stage.context]
+    values = {axis: new[axis] for axis in stage.spatial}
+    values |= {axis: stage.bound_axes[axis].substitute(new) for axis in stage.reduction}
+    domain = [constraint.substitute(values) for constraint in stage.domain]
+    terms = [term.substitute(values) for term in stage.terms]
+    terms += [g.substitute(new) for g in stage.guards if not g.variables.isdisjoint(looping)]
+
+    bounds = range_of(new[variable], domain + terms, [*context, *axes.values()])
+    start, end = (min(side, key=lambda b: len(b.terms)) for side in bounds.tightened(Facts()))
+    from_zero = {axes[variable]: new[variable] + start}
+    values = {axis: value.substitute(from_zero) for axis, value in values.items()}
+
+    shape = (*program.buffers[stage.stores[0].buffer].shape, end - start)
+    indices = tuple(index(axes[axis]) for axis in (*stage.spatial, variable))
+    buffers = [
+        Buffer(f"{name}#{n}" if n else name, store.value.type, shape)
+        for n, store in enumerate(stage.stores)
+    ]
+    partial = replace(
+        accumulating_in(stage, buffers, indices, values),
+        name=name,
+        serial=stage.serial - 1,
+        axes=(*context, *axes.values()),
+        domain=(*domain, *between(0, new[variable], end - start)),
+        binding=(*stage.binding[: stage.context], *new.values()),
+        guards=tuple(guard for guard in stage.guards if _is_of_context(guard, stage)),
+        reduction=tuple(axes[other] for other in looping[1:]),
+        terms=tuple(term.substitute(from_zero) for term in terms),
+        init=tuple(join.identity for join in joins),
     )
-    placement = (Attached(name, before),) if placed.attachment else before
-    program = with_buffers(
-        replaced(program, placed.root, {placed.nest: (*placement, after)}), buffers
-    )
-    reordered = (stage.name,) if has_floats(stage) else ()
-    return replace(program, reordered=(*program.reordered, *reordered)), name
+    return partial, buffers
 
 
 def _is_of_context(guard: Affine, stage: Stage) -> bool:
@@ -141,14 +138,7 @@ def _require_factorable(
     return folding, joins
 
 
-def _joining(
-    stage: Stage,
-    variable: str,
-    count: Affine,
-    partials: list[Buffer],
-    joins: list[Combiner],
-    dropped_guards: list[Affine],
-) -> Stage:
+def _joining(stage: Stage, variable: str, partials: list[Buffer], joins: list[Combiner]) -> Stage:
     """The stage as a reduction of its partial results."""
     kept, stores = len(stage.axes) - len(stage.reduction), []
     for store, partial, join in zip(stage.stores, partials, joins):
@@ -159,10 +149,9 @@ def _joining(
         stage,
         axes=(*stage.axes[:kept], variable),
         binding=(*stage.binding[:kept], Affine.of(variable)),
-        guards=tuple(guard for guard in stage.guards if guard not in dropped_guards),
         stores=tuple(stores),
         reduction=(variable,),
-        terms=between(0, Affine.of(variable), count),
+        terms=between(0, Affine.of(variable), partials[0].shape[-1]),
     )
 
 
