@@ -88,27 +88,8 @@ _CORES: dict[str, dict[str, tuple[str, tuple[int, int, int]]]] = {
     },
 }
 
-_FORMS = note('a target is "cpu", or "cpu:<triple>:<cpu>" as in "cpu:x86_64-linux-gnu:haswell"')
 
-
-MOST_THREADS = 1024
-
-
-def resolve(name: str, threads: int | None = None) -> CpuTarget:
-    """The target that `"cpu"` or `"cpu:<triple>:<cpu>"` names, with a core for each thread, or
-    else with this host's cores."""
-    if threads is not None:
-        if type(threads) is not int or not 1 <= threads <= MOST_THREADS:
-            raise TargetError(f"threads must be from 1 to {MOST_THREADS}, and not {threads!r}")
-        return replace(resolve(name), cores=threads)
-    if name == "cpu":
-        return host()
-    parts = name.split(":") if isinstance(name, str) else []
-    if parts and parts[0].startswith("cuda"):
-        raise TargetError(f"cannot compile for {name!r}: plait has no GPU back end", notes=[_FORMS])
-    if len(parts) != 3 or parts[0] != "cpu":
-        raise TargetError(f"unknown target {name!r}", notes=[_FORMS])
-    _, triple, cpu = parts
+def describe_cpu(triple: str, cpu: str) -> CpuTarget:
     cores = _CORES[_architecture(triple)]
     if cpu not in cores:
         known = note(f"the known ones are {', '.join(cores)}")
@@ -141,7 +122,7 @@ def _architecture(triple: str) -> str:
     architecture = {"arm64": "aarch64", "amd64": "x86_64"}.get(first, first)
     if architecture not in _CORES:
         known = note(f"plait compiles for {' and '.join(_CORES)}")
-        raise TargetError(f"unknown architecture in the triple {triple!r}", notes=[known, _FORMS])
+        raise TargetError(f"unknown architecture in the triple {triple!r}", notes=[known])
     return architecture
 
 

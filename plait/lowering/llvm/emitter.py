@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import ChainMap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -25,20 +26,24 @@ from plait.targets import CpuTarget
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 
-_RULES: dict[str, Callable[..., Any]] = {}
+
+class Rules(ChainMap[str, Callable[..., Any]]):
+    """How each op is emitted. `new_child()` gives a table that overrides some of these rules."""
+
+    def __call__(self, *names: str) -> Callable[[Rule], Rule]:
+        """Register `rule(emitter, op, *operands)`, which returns a value, a list of them, or None.
+
+        A dialect's name stands for those of its ops that have no rule of their own.
+        """
+
+        def register(rule: Rule) -> Rule:
+            self.update(dict.fromkeys(names, rule))
+            return rule
+
+        return register
 
 
-def emits(*names: str) -> Callable[[Rule], Rule]:
-    """Register `rule(emitter, op, *operands)`, which returns a value, a list of them, or None.
-
-    A dialect's name stands for those of its ops that have no rule of their own.
-    """
-
-    def register(rule: Rule) -> Rule:
-        _RULES.update(dict.fromkeys(names, rule))
-        return rule
-
-    return register
+emits = Rules()
 
 
 @dataclass
@@ -79,6 +84,8 @@ class Unit:
 class Emitter:
     """Fills one function. When a check fails, it notes that in the frame and returns at once."""
 
+    rules = emits
+
     def __init__(self, unit: Unit, function: Value) -> None:
         self.unit, self.function = unit, function
         self.frame, *self.arguments = function.args
@@ -98,7 +105,7 @@ class Emitter:
         values.update(zip(block.args, arguments))
         *body, terminator = block.ops
         for op in body:
-            rule = _RULES.get(op.name) or _RULES.get(op.name.partition(".")[0])
+            rule = self.rules.get(op.name) or self.rules.get(op.name.partition(".")[0])
             if rule is None:
                 raise unsupported(op)
             try:
