@@ -15,6 +15,9 @@ WORKERS = "plait.workers"
 ARENA = "plait.arena"
 """On a function: its last argument is scratch memory, a static `memref<…xi8>`."""
 
+DISTINCT = "plait.distinct"
+"""On a `gpu.func`: no memref argument that it writes overlaps another."""
+
 HOST_ACCESS = "plait.host_access"
 """On a GPU program's entry: its host code reads or writes memory that kernels may see."""
 
