@@ -14,7 +14,7 @@ from xdsl.dialects import builtin
 from xdsl.ir import Attribute
 
 from plait.dialects.scalars import bit_width, numpy_type, scalar_name
-from plait.targets import CpuTarget
+from plait.targets import Target
 
 # llvmlite has no annotations, and what a checker infers for its builder is wrong.
 Value = Any
@@ -106,7 +106,7 @@ def _suffix(type_: Type) -> str:
 
 
 class Builder(cast(Any, ir.IRBuilder)):
-    def __init__(self, block: ir.Block, target: CpuTarget) -> None:
+    def __init__(self, block: ir.Block, target: Target) -> None:
         super().__init__(block)
         self.target = target
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 from llvmlite import ir
 from xdsl.ir import Operation, SSAValue
@@ -13,6 +13,7 @@ from plait.dialects.structure import data, symbol
 from plait.lowering.llvm.builder import I64, POINTER, VOID, Builder, Value
 from plait.lowering.llvm.emitter import Emitter, emits
 from plait.lowering.markers import UNROLL, workers_of
+from plait.targets import CpuTarget, GpuTarget
 from plait.targets.translation import PARALLEL
 
 Edge = tuple[Any, Sequence[Value]]
@@ -33,8 +34,10 @@ def _connect(phis: Sequence[Value], edge: Edge) -> None:
         phi.add_incoming(value, edge[0])
 
 
-def _annotate(branch: Value, unroll: bool) -> None:
+def _annotate(f: Emitter, branch: Value, unroll: bool) -> None:
     """The schedule has decided what is unrolled and vectorized, so LLVM is to do only that."""
+    if not unroll and isinstance(f.unit.target, GpuTarget):
+        return  # The mark would bind the driver's assembler too, which unrolls to hide latency.
     module = branch.module
     hints = ["llvm.loop.unroll.full" if unroll else "llvm.loop.unroll.disable"]
     # A loop's node starts with itself, which `add_metadata` cannot express.
@@ -55,7 +58,8 @@ def _for(
     carried = f.inline(op.regions[0].block, phis)
     following = b.binary("add", phis[0], step, ["nuw" if unsigned else "nsw"])
     _connect(phis, (b.block, [following, *carried]))
-    _annotate(b.cbranch(b.compare(below, following, upper), body, after), UNROLL in op.attributes)
+    back = b.cbranch(b.compare(below, following, upper), body, after)
+    _annotate(f, back, UNROLL in op.attributes)
     return _join(b, after, (before, initial), (b.block, carried))
 
 
@@ -70,7 +74,7 @@ def _while(f: Emitter, op: Operation, *initial: Value) -> list[Value]:
     b.position_at_end(body)
     carried = f.inline(op.regions[1].block, forwarded)
     _connect(phis, (b.block, carried))
-    _annotate(b.branch(test), unroll=False)
+    _annotate(f, b.branch(test), unroll=False)
     b.position_at_end(after)
     return forwarded
 
@@ -110,7 +114,7 @@ def _parallel(f: Emitter, op: Operation, *bounds: Value) -> None:
     if len(bounds) != 3 or op.results:
         raise unsupported(op, "it must have one dimension and no reductions")
     b, unit, (lower, upper, step) = f.builder, f.unit, bounds
-    unit.threads = max(unit.threads, workers_of(op) or unit.target.cores)
+    unit.threads = max(unit.threads, workers_of(op) or cast(CpuTarget, unit.target).cores)
     used = _used_from_above(op)
     captured = [v for v in used if not isinstance(f.values[v], ir.Constant | ir.GlobalValue)]
     values = [f.values[value] for value in captured]
@@ -158,4 +162,4 @@ def _used_from_above(op: Operation) -> list[SSAValue]:
 
 
 def _is_updated_atomically(value: SSAValue) -> bool:
-    return any(use.operation.name == "memref.atomic_rmw" for use in value.uses)
+    return any(use.operation.name.endswith("atomic_rmw") for use in value.uses)

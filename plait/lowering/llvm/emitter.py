@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -22,7 +23,7 @@ from plait.lowering.llvm.builder import (
     Value,
 )
 from plait.support.diagnostics import Diagnostic
-from plait.targets import CpuTarget
+from plait.targets import Target
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 
@@ -46,11 +47,20 @@ class Rules(ChainMap[str, Callable[..., Any]]):
 emits = Rules()
 
 
+@contextmanager
+def types_of(op: Operation) -> Iterator[None]:
+    """Reports a type that LLVM cannot hold as the op's fault."""
+    try:
+        yield
+    except UnsupportedType as error:
+        raise unsupported(op, f"LLVM has no counterpart of {error}") from None
+
+
 @dataclass
 class Unit:
     """What the functions of one LLVM module share."""
 
-    target: CpuTarget
+    target: Target
     module: Any
     symbols: dict[str, Value] = field(default_factory=dict)
     """The functions and globals, by their MLIR names."""
@@ -88,13 +98,17 @@ class Emitter:
 
     def __init__(self, unit: Unit, function: Value) -> None:
         self.unit, self.function = unit, function
-        self.frame, *self.arguments = function.args
         self.values: dict[SSAValue, Value] = {}
         # The entry block is kept for stack slots.
         self.builder = Builder(function.append_basic_block("entry"), unit.target)
         start = self.new_block("start")
         self.builder.branch(start)
         self.builder.position_at_end(start)
+        self.frame, *self.arguments = self.parameters()
+
+    def parameters(self) -> Sequence[Value]:
+        """The frame, whose first word notes a failure, and then the function's own arguments."""
+        return self.function.args
 
     def new_block(self, name: str) -> ir.Block:
         return self.function.append_basic_block(name)
@@ -108,10 +122,8 @@ class Emitter:
             rule = self.rules.get(op.name) or self.rules.get(op.name.partition(".")[0])
             if rule is None:
                 raise unsupported(op)
-            try:
+            with types_of(op):
                 results = rule(self, op, *[values[operand] for operand in op.operands])
-            except UnsupportedType as error:
-                raise unsupported(op, f"LLVM has no counterpart of {error}") from None
             values.update(zip(op.results, results if isinstance(results, list) else [results]))
         return [values[operand] for operand in terminator.operands]
 
@@ -135,13 +147,16 @@ class Emitter:
         code = self.builder.load_atomic(self.frame, "monotonic", 8, typ=I64)
         self._leave_unless(self.builder.compare("eq", code, 0), None)
 
+    def note_failure(self, code: int) -> None:
+        self.builder.cmpxchg(self.frame, I64(0), I64(code), "monotonic")
+
     def _leave_unless(self, condition: Value, code: int | None) -> None:
         b = self.builder
         passed, failed = self.new_block("passed"), self.new_block("failed")
         b.cbranch(b.intrinsic("expect", condition, I1(1)), passed, failed)
         b.position_at_end(failed)
         if code is not None:
-            b.cmpxchg(self.frame, I64(0), I64(code), "monotonic")
+            self.note_failure(code)
         result = self.function.ftype.return_type
         if result == VOID:
             b.ret_void()

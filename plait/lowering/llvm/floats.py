@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import cast
+
 from llvmlite import ir
 
 from plait.lowering.llvm.builder import (
@@ -19,6 +21,7 @@ from plait.lowering.llvm.builder import (
     scalar_type,
     width,
 )
+from plait.targets import CpuTarget, GpuTarget
 
 
 def widen(b: Builder, value: Value, element: str) -> Value:
@@ -138,7 +141,7 @@ def numeric_extremum(b: Builder, x: Value, y: Value, greatest: bool) -> Value:
 
 def _nan_bits(b: Builder, value: Value) -> Value:
     """The bits of a NaN in the lanes that hold one, and 0 in the others."""
-    if not b.target.has_masks:
+    if not cast(CpuTarget, b.target).has_masks:
         return b.convert("sext", b.compare("uno", value, value), ir.IntType(width(value.type)))
     # A comparison would end in a mask register, which a logic instruction cannot read.
     size = b.intrinsic("fabs", value)
@@ -146,7 +149,12 @@ def _nan_bits(b: Builder, value: Value) -> Value:
 
 
 def _converts_f16(b: Builder) -> bool:
-    return b.target.architecture == "aarch64" or "f16c" in b.target.features
+    target = b.target
+    return (
+        isinstance(target, GpuTarget)
+        or target.architecture == "aarch64"
+        or "f16c" in target.features
+    )
 
 
 def _round_to_odd(b: Builder, value: Value) -> Value:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 from llvmlite import ir
 from xdsl.ir import Operation, SSAValue
 
 from plait.dialects.base import unsupported
-from plait.dialects.structure import integer, symbol
+from plait.dialects.structure import body_of, integer, symbol
 from plait.lowering.llvm.arith import combine
 from plait.lowering.llvm.builder import (
     I8,
@@ -20,7 +20,6 @@ from plait.lowering.llvm.builder import (
     Builder,
     Value,
     element_of,
-    lane_type,
     like,
     llvm_type,
     scalar_type,
@@ -51,7 +50,7 @@ _ATOMIC_KINDS = [
 ]
 
 
-class _Access:
+class Access:
     """A place in a memref, and the conversions between its elements in memory and in registers."""
 
     def __init__(
@@ -65,11 +64,32 @@ class _Access:
         for index in indices:
             self.address = f.builder.offset(self.address, index, self.stored, inbounds)
 
+    def alignment_for(self, op: Operation) -> int:
+        """That of an element, unless the op promises more."""
+        promised = integer(op, "alignment") if "alignment" in op.properties else 1
+        return max(promised, self.alignment)
+
     def encode(self, value: Value) -> Value:
         return self.builder.resize(value, self.stored, signed=self.element != "i1")
 
     def decode(self, value: Value) -> Value:
         return self.builder.convert("trunc", value, scalar_type(self.element))
+
+    def update(self, change: Callable[[Value], Value]) -> Value:
+        """Replace the element with `change(element)` atomically, and return what it was."""
+        b, word = self.builder, ir.IntType(width(self.stored))
+        first = b.load_atomic(self.address, "monotonic", self.alignment, typ=word)
+        before, attempt, done = b.block, *map(b.append_basic_block, ("attempt", "exchanged"))
+        b.branch(attempt)
+        b.position_at_end(attempt)
+        seen = b.phi(word)
+        old = self.decode(b.convert("bitcast", seen, self.stored))
+        outcome = b.cmpxchg(self.address, seen, b.bits(self.encode(change(old))), "monotonic")
+        seen.add_incoming(first, before)
+        seen.add_incoming(b.extract_value(outcome, 0), b.block)
+        b.cbranch(b.extract_value(outcome, 1), done, attempt)
+        b.position_at_end(done)
+        return old
 
     def read_masked(self, name: str, mask: Value, others: Value) -> Value:
         others = self.encode(others)
@@ -90,15 +110,15 @@ class _Access:
 
 @emits("memref.load", "vector.load")
 def _load(f: Emitter, op: Operation, _: Value, *indices: Value) -> Value:
-    access = _Access(f, op.operands[0], indices)
+    access = Access(f, op.operands[0], indices)
     type_ = like(llvm_type(op.results[0].type), access.stored)
-    return access.decode(f.builder.load(access.address, align=access.alignment, typ=type_))
+    return access.decode(f.builder.load(access.address, align=access.alignment_for(op), typ=type_))
 
 
 @emits("memref.store", "vector.store")
 def _store(f: Emitter, op: Operation, value: Value, _: Value, *indices: Value) -> None:
-    access = _Access(f, op.operands[1], indices)
-    f.builder.store(access.encode(value), access.address, access.alignment)
+    access = Access(f, op.operands[1], indices)
+    f.builder.store(access.encode(value), access.address, access.alignment_for(op))
 
 
 # A masked access may start outside its memref, as the lanes there are off.
@@ -107,55 +127,53 @@ def _store(f: Emitter, op: Operation, value: Value, _: Value, *indices: Value) -
 @emits("vector.maskedload")
 def _masked_load(f: Emitter, op: Operation, _: Value, *operands: Value) -> Value:
     *indices, mask, others = operands
-    return _Access(f, op.operands[0], indices, False).read_masked("masked.load", mask, others)
+    return Access(f, op.operands[0], indices, False).read_masked("masked.load", mask, others)
 
 
 @emits("vector.maskedstore")
 def _masked_store(f: Emitter, op: Operation, _: Value, *operands: Value) -> None:
     *indices, mask, value = operands
-    _Access(f, op.operands[0], indices, False).write_masked("masked.store", mask, value)
+    Access(f, op.operands[0], indices, False).write_masked("masked.store", mask, value)
 
 
 @emits("vector.gather")
 def _gather(f: Emitter, op: Operation, _: Value, *operands: Value) -> Value:
     *indices, mask, others = operands
-    return _Access(f, op.operands[0], indices, False).read_masked("masked.gather", mask, others)
+    return Access(f, op.operands[0], indices, False).read_masked("masked.gather", mask, others)
 
 
 @emits("vector.scatter")
 def _scatter(f: Emitter, op: Operation, _: Value, *operands: Value) -> None:
     *indices, mask, value = operands
-    _Access(f, op.operands[0], indices, False).write_masked("masked.scatter", mask, value)
+    Access(f, op.operands[0], indices, False).write_masked("masked.scatter", mask, value)
 
 
 @emits("memref.prefetch")
 def _prefetch(f: Emitter, op: Operation, _: Value, *indices: Value) -> None:
     write, locality, data = (integer(op, k) for k in ("isWrite", "localityHint", "isDataCache"))
-    address = _Access(f, op.operands[0], indices, False).address
+    address = Access(f, op.operands[0], indices, False).address
     hints = I32(int(bool(write))), I32(locality), I32(int(bool(data)))
     f.builder.intrinsic("prefetch", address, *hints, result=VOID)
 
 
+def atomic_kind(op: Operation) -> str:
+    return _ATOMIC_KINDS[integer(op, "kind")]
+
+
 @emits("memref.atomic_rmw")
 def _atomic(f: Emitter, op: Operation, value: Value, _: Value, *indices: Value) -> Value:
-    b, access = f.builder, _Access(f, op.operands[1], indices)
-    kind = _ATOMIC_KINDS[integer(op, "kind")]
+    b, access, kind = f.builder, Access(f, op.operands[1], indices), atomic_kind(op)
     if kind == "addi" and value.type == access.stored:
         return b.atomic_rmw("add", access.address, value, "monotonic")
-    word = ir.IntType(width(access.stored))
-    first = b.load_atomic(access.address, "monotonic", access.alignment, typ=word)
-    before, attempt, done = b.block, f.new_block("attempt"), f.new_block("exchanged")
-    b.branch(attempt)
-    b.position_at_end(attempt)
-    seen = b.phi(word)
-    old = access.decode(b.convert("bitcast", seen, lane_type(access.stored)))
-    new = value if kind == "assign" else combine(b, kind, access.element, old, value)
-    outcome = b.cmpxchg(access.address, seen, b.bits(access.encode(new)), "monotonic")
-    seen.add_incoming(first, before)
-    seen.add_incoming(b.extract_value(outcome, 0), b.block)
-    b.cbranch(b.extract_value(outcome, 1), done, attempt)
-    b.position_at_end(done)
-    return old
+    if kind == "assign":
+        return access.update(lambda _: value)
+    return access.update(lambda old: combine(b, kind, access.element, old, value))
+
+
+@emits("memref.generic_atomic_rmw")
+def _generic_atomic(f: Emitter, op: Operation, _: Value, *indices: Value) -> Value:
+    """Its result is the element as it was, as in upstream's lowering."""
+    return Access(f, op.operands[0], indices).update(lambda old: f.inline(body_of(op), [old])[0])
 
 
 def _static_count(op: Operation) -> int:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, cast
 
 from llvmlite import ir
@@ -19,14 +18,13 @@ from plait.lowering.llvm.builder import (
     POINTER,
     VOID,
     Builder,
-    UnsupportedType,
     element_of,
     literals,
     llvm_type,
     stored_type,
     width,
 )
-from plait.lowering.llvm.emitter import Emitter, Unit
+from plait.lowering.llvm.emitter import Emitter, Unit, types_of
 from plait.lowering.markers import ARENA
 from plait.support.diagnostics import nearest
 from plait.support.errors import VerifyError
@@ -62,7 +60,7 @@ def translate(module: ModuleOp, entry: str, target: CpuTarget) -> Translation:
     external = [_define_global(unit, op, cold=_name(op) not in hot) for op in variables]
     for name, op in functions.items():
         signature = cast(Any, op.properties["function_type"])
-        with _types_of(op):
+        with types_of(op):
             inputs, outputs = (
                 [*map(llvm_type, ts)] for ts in (signature.inputs, signature.outputs)
             )
@@ -75,21 +73,13 @@ def translate(module: ModuleOp, entry: str, target: CpuTarget) -> Translation:
 
     main = _export(unit, functions[entry], "plait_call")
     setup = _export(unit, initializer, "plait_initialize") if initializer else None
-    _tune(unit)
+    _tune(unit, target)
     bound = tuple(filter(None, external))
     return Translation(str(unit.module), main, setup, bound, tuple(unit.failures), unit.threads)
 
 
 def _name(op: Operation) -> str:
     return data(op, "sym_name")
-
-
-@contextmanager
-def _types_of(op: Operation) -> Iterator[None]:
-    try:
-        yield
-    except UnsupportedType as error:
-        raise unsupported(op, f"LLVM has no counterpart of {error}") from None
 
 
 def _globals_used(functions: Iterator[Operation]) -> set[str]:
@@ -100,7 +90,7 @@ def _globals_used(functions: Iterator[Operation]) -> set[str]:
 def _define_global(unit: Unit, op: Operation, cold: bool) -> Global | None:
     """Returns what the runtime has to bind, unless the data is in the text."""
     memref, initial = cast(Any, op.properties["type"]), op.properties.get("initial_value")
-    with _types_of(op):
+    with types_of(op):
         element = element_of(memref)
     layout = ir.ArrayType(stored_type(element), memref.element_count())
     size = layout.count * width(layout.element) // 8
@@ -138,10 +128,10 @@ def _export(unit: Unit, op: Operation, name: str) -> Export:
     return Export(name, arena)
 
 
-def _tune(unit: Unit) -> None:
-    bits = 8 * unit.target.vector_bytes
+def _tune(unit: Unit, target: CpuTarget) -> None:
+    bits = 8 * target.vector_bytes
     settings = {
-        "tune-cpu": unit.target.cpu,
+        "tune-cpu": target.cpu,
         # Without these, LLVM splits 512-bit vectors in two for most of Intel's cores.
         "prefer-vector-width": bits,
         "min-legal-vector-width": bits,

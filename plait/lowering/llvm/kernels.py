@@ -1,0 +1,152 @@
+"""What every translation of kernels shares: their arguments, their memory and the card's limits."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any, cast
+
+from llvmlite import ir
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Attribute, Operation, SSAValue
+
+from plait.dialects.base import ints, location_of, segments, unsupported
+from plait.dialects.structure import body_of, constant_integer, inner_ops
+from plait.lowering.llvm.builder import (
+    I32,
+    POINTER,
+    Builder,
+    Type,
+    UnsupportedType,
+    Value,
+    element_of,
+    is_vector,
+    lane_type,
+    llvm_type,
+    stored_type,
+    width,
+)
+from plait.lowering.llvm.emitter import types_of
+from plait.support.errors import ScheduleError
+from plait.targets.gpu import PRIVATE_BYTES, VECTOR_BYTES, GpuTarget, Triple
+
+_ONE = (1, 1, 1)
+
+
+def kernels_of(module: ModuleOp) -> dict[str, Operation]:
+    """The `gpu.func`s, by name."""
+    found = (op for each in module.ops if each.name == "gpu.module" for op in inner_ops(each))
+    kernels = {cast(Any, op.attributes["sym_name"]).data: op for op in found}
+    for op in kernels.values():
+        if op.name != "gpu.func" or len(op.regions[0].blocks) != 1:
+            raise unsupported(op, "a gpu.module may hold only kernels, of one block each")
+    return kernels
+
+
+def has_checks(module: ModuleOp) -> bool:
+    """Whether the kernels take the status word."""
+    kernels = kernels_of(module).values()
+    return any(op.name == "cf.assert" for kernel in kernels for op in kernel.walk())
+
+
+def parameters_of(kernel: Operation) -> Sequence[SSAValue]:
+    return body_of(kernel).args[: len(cast(Any, kernel.properties["function_type"]).inputs)]
+
+
+def attributions_of(kernel: Operation) -> Sequence[SSAValue]:
+    return body_of(kernel).args[len(parameters_of(kernel)) :]
+
+
+def known_size(kernel: Operation, of: str) -> Triple | None:
+    """The size of every launch's `"block"` or `"grid"`, if the kernel states it."""
+    key = f"known_{of}_size"
+    return cast(Triple, ints(kernel, key)) if key in kernel.properties else None
+
+
+def from_word(b: Builder, word: Value, mlir_type: Attribute) -> Value:
+    """The argument that a launch passed as this i64."""
+    type_ = llvm_type(mlir_type)
+    if is_vector(type_):
+        raise UnsupportedType(mlir_type)
+    if type_ == POINTER:
+        return b.inttoptr(word, POINTER)
+    return b.convert("bitcast", b.convert("trunc", word, ir.IntType(width(type_))), type_)
+
+
+def to_pieces(b: Builder, value: Value) -> list[Value]:
+    """A scalar or vector as the i32s that a shuffle moves. Narrow lanes share one."""
+    bits, count = _piece_counts(value.type)
+    whole = b.convert("zext", _reinterpret(b, value, ir.IntType(bits)), ir.IntType(32 * count))
+    pieces = b.bitcast(whole, ir.VectorType(I32, count))
+    return [b.extract_element(pieces, I32(n)) for n in range(count)]
+
+
+def from_pieces(b: Builder, pieces: Sequence[Value], type_: Type) -> Value:
+    """The inverse of `to_pieces`."""
+    bits, count = _piece_counts(type_)
+    vector = ir.Constant(ir.VectorType(I32, count), None)
+    for position, piece in enumerate(pieces):
+        vector = b.insert_element(vector, piece, I32(position))
+    whole = b.bitcast(vector, ir.IntType(32 * count))
+    return _reinterpret(b, b.convert("trunc", whole, ir.IntType(bits)), type_)
+
+
+def _piece_counts(type_: Type) -> tuple[int, int]:
+    bits = width(lane_type(type_)) * (type_.count if is_vector(type_) else 1)
+    return bits, -(-bits // 32)
+
+
+def _reinterpret(b: Builder, value: Value, type_: Type) -> Value:
+    return value if value.type == type_ else b.bitcast(value, type_)
+
+
+def static_bytes(memref: Attribute) -> int:
+    if not cast(Any, memref).has_static_shape():
+        raise UnsupportedType(memref)
+    return cast(Any, memref).element_count() * width(stored_type(element_of(memref))) // 8
+
+
+@dataclass(frozen=True)
+class SharedLayout:
+    """Where a kernel's attributions lie in a block's shared memory. The dynamic part follows."""
+
+    offsets: Sequence[int]
+    size: int
+
+
+def shared_layout(kernel: Operation) -> SharedLayout:
+    """Each attribution, and the end, is aligned for the widest load."""
+    with types_of(kernel):
+        sizes = [static_bytes(attribution.type) for attribution in attributions_of(kernel)]
+    *offsets, size = accumulate((size + -size % VECTOR_BYTES for size in sizes), initial=0)
+    return SharedLayout(offsets, size)
+
+
+def check_limits(module: ModuleOp, target: GpuTarget) -> None:
+    """Refuse a kernel that the card cannot run, and a launch whose constant sizes it cannot."""
+    kernels = kernels_of(module)
+    for name, kernel in kernels.items():
+        grid, block = (known_size(kernel, of) or _ONE for of in ("grid", "block"))
+        excess = target.excess(grid, block, shared_layout(kernel).size) or _private_excess(kernel)
+        if excess:
+            raise ScheduleError(f"cannot run @{name}: {excess}", location_of(kernel))
+    for launch in (op for op in module.walk() if op.name == "gpu.launch_func"):
+        name = cast(Any, launch.properties["kernel"]).nested_references.data[-1].data
+        groups = segments(launch)
+        sizes = [constant_integer(size) or 1 for (size,) in groups[1:7]]
+        dynamic = sum(constant_integer(size) or 0 for size in groups[10])
+        shared = shared_layout(kernels[name]).size + dynamic
+        if excess := target.excess(cast(Triple, sizes[:3]), cast(Triple, sizes[3:]), shared):
+            raise ScheduleError(f"cannot launch @{name}: {excess}", location_of(launch))
+
+
+def _private_excess(kernel: Operation) -> str | None:
+    size = 0
+    for op in kernel.walk():
+        if op.name == "memref.alloca" and not op.operands:
+            with types_of(op):
+                size += static_bytes(op.results[0].type)
+    if size <= PRIVATE_BYTES:
+        return None
+    return f"a thread needs {size:,} bytes of private memory, and the limit is {PRIVATE_BYTES:,}"
