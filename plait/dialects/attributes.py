@@ -7,7 +7,7 @@ from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 from xdsl.dialects.builtin import ShapedType
-from xdsl.ir import Data, TypeAttribute
+from xdsl.ir import Data, ParametrizedAttribute, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
 from xdsl.printer import Printer
 
@@ -53,6 +53,14 @@ class FixedType(_ReadByLark[Format], TypeAttribute):
 
     def __str__(self) -> str:
         return str(self.data)
+
+
+@irdl_attr_definition
+class AsyncTokenType(ParametrizedAttribute, TypeAttribute):
+    name = "gpu.async.token"
+
+
+TOKEN = AsyncTokenType()
 
 
 @dataclass(frozen=True, eq=False)

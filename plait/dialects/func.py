@@ -43,11 +43,15 @@ def check_symbol(op: Operation) -> None:
     require(known, op, "needs its visibility to be public, private or nested")
 
 
-def _check_function(op: Operation) -> None:
+def check_annotations(op: Operation) -> None:
     signature = function_type(op)
     for key, types in (("arg_attrs", signature.inputs), ("res_attrs", signature.outputs)):
         if key in op.properties:
             expect_count(op, f"'{key}' item", len(data(op, key)), len(types))
+
+
+def _check_function(op: Operation) -> None:
+    signature = function_type(op)
     if op.regions[0].blocks:
         expect_block(op, body_of(op), signature.inputs, signature.outputs)
 
@@ -57,6 +61,7 @@ define_op(
     "func.func",
     "->",
     check_symbol,
+    check_annotations,
     _check_function,
     required={"sym_name": "string", "function_type": "function_type"},
     optional={"sym_visibility": "string", **_SHARED},

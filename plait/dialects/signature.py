@@ -15,7 +15,7 @@ from xdsl.dialects import builtin
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.traits import IsTerminator, OpTrait, Pure
 
-from plait.dialects.attributes import ElementsAttr, KeywordAttr
+from plait.dialects.attributes import AsyncTokenType, ElementsAttr, KeywordAttr
 from plait.dialects.base import Verifier, define, ints, invalid
 from plait.dialects.scalars import is_fixed, is_float, is_signless, scalar_name
 from plait.dialects.shapes import Typed, element_name, is_memref, is_tensor, type_of
@@ -71,6 +71,8 @@ _TYPES: dict[str, Kind] = {
     "scalar": ("a scalar", scalar_name),
     "index": ("an index", _instance(builtin.IndexType)),
     "bool": ("an i1", lambda t: scalar_name(t) == "i1"),
+    "i32": ("an i32", lambda t: scalar_name(t) == "i32"),
+    "token": ("a !gpu.async.token", _instance(AsyncTokenType)),
     "integer": ("an integer or index", lambda t: is_signless(scalar_name(t) or "")),
     "exact": (
         "a fixed-point number or an integer",
@@ -146,7 +148,7 @@ def define_op(
 
     A property's kind is a key of `_PROPERTIES`, such a key in brackets for an array, or a Kind.
     `regions` has each region's terminator: with `?` the region may be empty, and with `*` there
-    may be any number of them.
+    may be any number of them. `none` is for a block that has no terminator.
     """
     operands, results = (_Groups(side) for side in signature.split("->"))
     needed = {**(required or {}), **({"operandSegmentSizes": "ints"} if operands.divided else {})}
@@ -213,7 +215,7 @@ def _check_regions(op: Operation, terminators: list[str]) -> None:
         if len(region.blocks) != 1:
             raise invalid(op, f"needs one block in each region, but has {len(region.blocks)}")
         last, name = region.block.last_op, word.rstrip("?*")
-        if last is None or last.name != name:
+        if name != "none" and (last is None or last.name != name):
             raise invalid(op, f"needs its body to end in '{name}'")
 
 

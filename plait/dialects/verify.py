@@ -12,6 +12,8 @@ from xdsl.utils.exceptions import VerifyException
 
 from plait.dialects.base import TableOp, invalid, location_of, require, unsupported
 from plait.dialects.func import check_call, function_type
+from plait.dialects.gpu import launched
+from plait.dialects.gpu_ops import check_kernel_call
 from plait.dialects.scalars import scalar_name
 from plait.dialects.shapes import DYNAMIC, element_of, shape_of
 from plait.dialects.signature import expect_types
@@ -27,6 +29,7 @@ _REFERENCES = {
     "func.call": ("callee", "func.func"),
     "func.constant": ("value", "func.func"),
     "memref.get_global": ("name", "memref.global"),
+    "gpu.launch_func": ("kernel", "gpu.module"),
 }
 
 
@@ -66,7 +69,7 @@ class _Verifier:
     def _visit_block(self, block: Block, visible: set[SSAValue], depth: int) -> list[SSAValue]:
         defined: list[SSAValue] = list(block.args)
         visible.update(defined)
-        in_module = isinstance(block.parent_op(), builtin.ModuleOp)
+        in_module = cast(Operation, block.parent_op()).name.endswith(".module")
         for op in block.ops:
             if (op.next_op or in_module) and op.has_trait(
                 IsTerminator, value_if_unregistered=False
@@ -80,7 +83,7 @@ class _Verifier:
     def _check_op(self, op: Operation) -> None:
         if isinstance(op, TableOp):
             require(not op.successors, op, "takes no successors")
-            if op.name == "func.func" and "function_type" in op.properties:
+            if op.name.endswith(".func") and "function_type" in op.properties:
                 self._check_types(op, [op.properties["function_type"]])
             op.verify_()
             if op.name == "memref.global":
@@ -108,23 +111,29 @@ class _Verifier:
 
     def resolve(self, op: Operation) -> None:
         key, kind = _REFERENCES[op.name]
-        name = symbol(op, key)
         table = next((self._symbols[m] for m in ancestors(op) if m in self._symbols), {})
-        if (target := table.get(name)) is None or target.name != kind:
-            alike = [known for known, definition in table.items() if definition.name == kind]
-            message = f"'{op.name}' op refers to @{name}, but no '{kind}' has that name"
-            raise VerifyError(message, location_of(op), nearest(name, alike))
+        target = _look_up(op, symbol(op, key), kind, table)
         if op.name == "func.call":
             check_call(op, function_type(target))
+        elif op.name == "gpu.launch_func":
+            check_kernel_call(op, _look_up(op, launched(op)[1], "gpu.func", self._symbols[target]))
         else:
             declared = function_type(target) if kind == "func.func" else target.properties["type"]
             expect_types(op, "a result", op.results, [declared])
 
 
+def _look_up(op: Operation, name: str, kind: str, table: dict[str, Operation]) -> Operation:
+    if (target := table.get(name)) is None or target.name != kind:
+        alike = [known for known, definition in table.items() if definition.name == kind]
+        message = f"'{op.name}' op refers to @{name}, but no '{kind}' has that name"
+        raise VerifyError(message, location_of(op), nearest(name, alike))
+    return target
+
+
 def _symbols_in(module: Operation) -> dict[str, Operation]:
     symbols: dict[str, Operation] = {}
     for op in inner_ops(module):
-        name = op.properties.get("sym_name")
+        name = op.get_attr_or_prop("sym_name")
         if isinstance(name, builtin.StringAttr):
             first = symbols.setdefault(name.data, op)
             if first is not op:

@@ -15,7 +15,7 @@ from lark import Token, Tree
 from xdsl.dialects import builtin
 from xdsl.ir import Attribute, ParametrizedAttribute, TypeAttribute
 
-from plait.dialects.attributes import Elements, ElementsAttr, KeywordAttr
+from plait.dialects.attributes import TOKEN, Elements, ElementsAttr, KeywordAttr
 from plait.dialects.verify import MAX_NESTING
 from plait.parser import affine, literals, types
 from plait.parser.source import Misread, shorten
@@ -124,6 +124,8 @@ class Reader(threading.local):
         return _type(keyword, types.shaped_type, sizes.value if sizes else "", element, *given)
 
     def type_alias(self, parts: Parts) -> Attribute:
+        if parts[0] == f"!{TOKEN.name}":
+            return TOKEN
         if "." in parts[0]:
             raise Misread(f"unknown type '{parts[0]}'", parts[0])
         return self.alias(parts)

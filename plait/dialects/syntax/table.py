@@ -388,7 +388,7 @@ ABBREVIATIONS = {
     "call_indirect": "func.call_indirect",
     "constant": "func.constant",
 }
-ISOLATED = frozenset({"builtin.module", "func.func"})
+ISOLATED = frozenset({"builtin.module", "func.func", "gpu.module", "gpu.func", "gpu.all_reduce"})
 """The ops whose regions see no value from outside."""
 
 
