@@ -20,17 +20,27 @@ _libraries = count()
 
 def optimize(text: str, target: CpuTarget) -> bytes:
     """The optimised module, as bitcode."""
-    machine = _machine(target)
+    with optimized(text, _machine(target)) as module:
+        return module.as_bitcode()
+
+
+@contextmanager
+def optimized(text: str, machine: llvm.TargetMachine) -> Iterator[llvm.ModuleRef]:
     options = llvm.create_pipeline_tuning_options(speed_level=2)
     # Loops that ask for it in their metadata are still unrolled.
     options.loop_unrolling = options.loop_interleaving = False
     options.loop_vectorization = options.slp_vectorization = False
     with _opened(text) as module:
-        module.triple, module.data_layout = target.triple, str(machine.target_data)
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
         module.verify()
         passes = llvm.create_pass_builder(machine, options)
         passes.getModulePassManager().run(module, passes)
-        return module.as_bitcode()
+        yield module
+
+
+def backend(triple: str) -> llvm.Target:
+    _initialize()
+    return llvm.Target.from_triple(triple)
 
 
 def disassemble(bitcode: bytes) -> str:
@@ -73,8 +83,7 @@ def _initialize() -> None:
 
 @cache
 def _machine(target: CpuTarget) -> llvm.TargetMachine:
-    _initialize()
-    return llvm.Target.from_triple(target.triple).create_target_machine(
+    return backend(target.triple).create_target_machine(
         cpu=_BASELINES[target.architecture],
         features=",".join(f"+{feature}" for feature in sorted(target.features)),
         reloc="pic",

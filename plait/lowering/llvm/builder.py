@@ -14,7 +14,7 @@ from xdsl.dialects import builtin
 from xdsl.ir import Attribute
 
 from plait.dialects.scalars import bit_width, numpy_type, scalar_name
-from plait.targets import Target
+from plait.targets import GpuTarget, Target
 
 # llvmlite has no annotations, and what a checker infers for its builder is wrong.
 Value = Any
@@ -109,6 +109,9 @@ class Builder(cast(Any, ir.IRBuilder)):
     def __init__(self, block: ir.Block, target: Target) -> None:
         super().__init__(block)
         self.target = target
+        scope = 'syncscope("device") ' if isinstance(target, GpuTarget) else ""
+        self.relaxed = f"{scope}monotonic"
+        """The ordering of an atomic access. A card's need not be atomic for the host too."""
 
     def external(self, name: str, result: Type, *arguments: Value) -> Value:
         """Call a function that is defined elsewhere, declaring it if this is the first call."""

@@ -67,6 +67,12 @@ class Unit:
     failures: dict[Diagnostic, int] = field(default_factory=dict)
     threads: int = 1
 
+    def failure(self, op: Operation, message: str) -> int:
+        """The code that stands for this failure."""
+        return self.failures.setdefault(
+            Diagnostic(message, location_of(op)), len(self.failures) + 1
+        )
+
     def unique(self, name: str) -> str:
         """A symbol that shows a user's name, and can be taken for no other symbol."""
         plain = "".join(c if c.isascii() and (c.isalnum() or c in "._") else "_" for c in name)
@@ -138,17 +144,15 @@ class Emitter:
 
     def require(self, condition: Value, op: Operation, message: str) -> None:
         """Fail the call unless the condition holds. Of several failures, the first counts."""
-        failures = self.unit.failures
-        code = failures.setdefault(Diagnostic(message, location_of(op)), len(failures) + 1)
-        self._leave_unless(condition, code)
+        self._leave_unless(condition, self.unit.failure(op, message))
 
     def propagate_failure(self) -> None:
         """Return if the call has failed, in the function just called or on another thread."""
-        code = self.builder.load_atomic(self.frame, "monotonic", 8, typ=I64)
+        code = self.builder.load_atomic(self.frame, self.builder.relaxed, 8, typ=I64)
         self._leave_unless(self.builder.compare("eq", code, 0), None)
 
     def note_failure(self, code: int) -> None:
-        self.builder.cmpxchg(self.frame, I64(0), I64(code), "monotonic")
+        self.builder.cmpxchg(self.frame, I64(0), I64(code), self.builder.relaxed, "monotonic")
 
     def _leave_unless(self, condition: Value, code: int | None) -> None:
         b = self.builder

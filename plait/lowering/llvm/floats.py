@@ -21,7 +21,18 @@ from plait.lowering.llvm.builder import (
     scalar_type,
     width,
 )
-from plait.targets import CpuTarget, GpuTarget
+from plait.targets import CpuTarget, GpuTarget, Target
+
+
+class _BFloatType(ir.Type):
+    """llvmlite lacks it."""
+
+    def _to_string(self) -> str:
+        return "bfloat"
+
+
+HALF_TYPES = {"f16": ir.HalfType(), "bf16": _BFloatType()}
+"""LLVM's own types for the halves, which only a target's instructions for them are given."""
 
 
 def widen(b: Builder, value: Value, element: str) -> Value:
@@ -30,8 +41,8 @@ def widen(b: Builder, value: Value, element: str) -> Value:
         return b.convert("bitcast", b.binary("shl", b.convert("zext", value, I32), 16), F32)
     if element != "f16":
         return value
-    if _converts_f16(b):
-        return b.convert("fpext", b.convert("bitcast", value, ir.HalfType()), F32)
+    if _converts(b.target, element):
+        return b.convert("fpext", b.convert("bitcast", value, HALF_TYPES[element]), F32)
     bits = b.convert("zext", value, I32)
     magnitude = b.binary("and", bits, 0x7FFF)
     # Moved into place, the fields make an f32 that is too small by the difference of the biases.
@@ -50,9 +61,9 @@ def narrow(b: Builder, value: Value, element: str) -> Value:
         return b.convert("fptrunc" if wanted == F32 else "fpext", value, wanted)
     if lane_type(value.type) == F64:
         value = _round_to_odd(b, value)
+    if _converts(b.target, element):
+        return b.convert("bitcast", b.convert("fptrunc", value, HALF_TYPES[element]), I16)
     if element == "f16":
-        if _converts_f16(b):
-            return b.convert("bitcast", b.convert("fptrunc", value, ir.HalfType()), I16)
         return _to_f16(b, value)
     rounded = _shift_to_nearest(b, b.bits(value), 16)
     return b.convert("trunc", b.choose(b.compare("uno", value, value), 0x7FC0, rounded), I16)
@@ -148,13 +159,11 @@ def _nan_bits(b: Builder, value: Value) -> Value:
     return b.bits(b.choose(b.compare("ogt", size, 0.0), 0.0, size))
 
 
-def _converts_f16(b: Builder) -> bool:
-    target = b.target
-    return (
-        isinstance(target, GpuTarget)
-        or target.architecture == "aarch64"
-        or "f16c" in target.features
-    )
+def _converts(target: Target, half: str) -> bool:
+    """Whether one instruction rounds f32 to this type, subnormals included."""
+    if isinstance(target, GpuTarget):
+        return half == "f16" or target.capability >= 80
+    return half == "f16" and (target.architecture == "aarch64" or "f16c" in target.features)
 
 
 def _round_to_odd(b: Builder, value: Value) -> Value:

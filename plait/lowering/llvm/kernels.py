@@ -11,7 +11,8 @@ from llvmlite import ir
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from plait.dialects.base import ints, location_of, segments, unsupported
+from plait.dialects.base import ints, location_of, unsupported
+from plait.dialects.gpu import arguments_of, launch_of, launched, name_of
 from plait.dialects.structure import body_of, constant_integer, inner_ops
 from plait.lowering.llvm.builder import (
     I32,
@@ -32,16 +33,17 @@ from plait.support.errors import ScheduleError
 from plait.targets.gpu import PRIVATE_BYTES, VECTOR_BYTES, GpuTarget, Triple
 
 _ONE = (1, 1, 1)
+_MOST_WORDS = 512
+"""A kernel's parameters take at most 4 KiB."""
 
 
 def kernels_of(module: ModuleOp) -> dict[str, Operation]:
     """The `gpu.func`s, by name."""
-    found = (op for each in module.ops if each.name == "gpu.module" for op in inner_ops(each))
-    kernels = {cast(Any, op.attributes["sym_name"]).data: op for op in found}
-    for op in kernels.values():
+    kernels = [op for each in module.ops if each.name == "gpu.module" for op in inner_ops(each)]
+    for op in kernels:
         if op.name != "gpu.func" or len(op.regions[0].blocks) != 1:
             raise unsupported(op, "a gpu.module may hold only kernels, of one block each")
-    return kernels
+    return {name_of(op): op for op in kernels}
 
 
 def has_checks(module: ModuleOp) -> bool:
@@ -59,9 +61,10 @@ def attributions_of(kernel: Operation) -> Sequence[SSAValue]:
 
 
 def known_size(kernel: Operation, of: str) -> Triple | None:
-    """The size of every launch's `"block"` or `"grid"`, if the kernel states it."""
+    """The size of every launch's `"block"` or `"grid"`, if the kernel states one that runs."""
     key = f"known_{of}_size"
-    return cast(Triple, ints(kernel, key)) if key in kernel.properties else None
+    sizes = ints(kernel, key) if key in kernel.properties else (0,)
+    return cast(Triple, sizes) if min(sizes) > 0 else None
 
 
 def from_word(b: Builder, word: Value, mlir_type: Attribute) -> Value:
@@ -118,30 +121,30 @@ class SharedLayout:
 def shared_layout(kernel: Operation) -> SharedLayout:
     """Each attribution, and the end, is aligned for the widest load."""
     with types_of(kernel):
-        sizes = [static_bytes(attribution.type) for attribution in attributions_of(kernel)]
+        sizes = [static_bytes(attribution.type) for attribution in arguments_of(kernel).workgroup]
     *offsets, size = accumulate((size + -size % VECTOR_BYTES for size in sizes), initial=0)
     return SharedLayout(offsets, size)
 
 
 def check_limits(module: ModuleOp, target: GpuTarget) -> None:
     """Refuse a kernel that the card cannot run, and a launch whose constant sizes it cannot."""
-    kernels = kernels_of(module)
+    kernels, checked = kernels_of(module), has_checks(module)
     for name, kernel in kernels.items():
         grid, block = (known_size(kernel, of) or _ONE for of in ("grid", "block"))
-        excess = target.excess(grid, block, shared_layout(kernel).size) or _private_excess(kernel)
-        if excess:
+        excess = target.excess(grid, block, shared_layout(kernel).size)
+        if excess := excess or _thread_excess(kernel, checked):
             raise ScheduleError(f"cannot run @{name}: {excess}", location_of(kernel))
-    for launch in (op for op in module.walk() if op.name == "gpu.launch_func"):
-        name = cast(Any, launch.properties["kernel"]).nested_references.data[-1].data
-        groups = segments(launch)
-        sizes = [constant_integer(size) or 1 for (size,) in groups[1:7]]
-        dynamic = sum(constant_integer(size) or 0 for size in groups[10])
-        shared = shared_layout(kernels[name]).size + dynamic
-        if excess := target.excess(cast(Triple, sizes[:3]), cast(Triple, sizes[3:]), shared):
-            raise ScheduleError(f"cannot launch @{name}: {excess}", location_of(launch))
+    for op in module.walk():
+        if op.name == "gpu.launch_func":
+            _, name = launched(op)
+            if excess := _launch_excess(op, kernels[name], target):
+                raise ScheduleError(f"cannot launch @{name}: {excess}", location_of(op))
 
 
-def _private_excess(kernel: Operation) -> str | None:
+def _thread_excess(kernel: Operation, checked: bool) -> str | None:
+    count, most = len(arguments_of(kernel).inputs), _MOST_WORDS - checked
+    if count > most:
+        return f"it takes {count:,} arguments, and the limit is {most:,}"
     size = 0
     for op in kernel.walk():
         if op.name == "memref.alloca" and not op.operands:
@@ -150,3 +153,15 @@ def _private_excess(kernel: Operation) -> str | None:
     if size <= PRIVATE_BYTES:
         return None
     return f"a thread needs {size:,} bytes of private memory, and the limit is {PRIVATE_BYTES:,}"
+
+
+def _launch_excess(op: Operation, kernel: Operation, target: GpuTarget) -> str | None:
+    launch, least = launch_of(op), []
+    for of, operands in (("grid", launch.grid), ("block", launch.block)):
+        sizes = [constant_integer(operand) for operand in operands]
+        for axis, size, known in zip("xyz", sizes, known_size(kernel, of) or ()):
+            if size and size != known:
+                return f"its {of} has size {size:,} along {axis}, and the kernel states {known:,}"
+        least.append(tuple(size or 1 for size in sizes))
+    dynamic = launch.shared_size and constant_integer(launch.shared_size)
+    return target.excess(least[0], least[1], shared_layout(kernel).size + (dynamic or 0))

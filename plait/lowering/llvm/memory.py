@@ -78,13 +78,14 @@ class Access:
     def update(self, change: Callable[[Value], Value]) -> Value:
         """Replace the element with `change(element)` atomically, and return what it was."""
         b, word = self.builder, ir.IntType(width(self.stored))
-        first = b.load_atomic(self.address, "monotonic", self.alignment, typ=word)
+        first = b.load_atomic(self.address, b.relaxed, self.alignment, typ=word)
         before, attempt, done = b.block, *map(b.append_basic_block, ("attempt", "exchanged"))
         b.branch(attempt)
         b.position_at_end(attempt)
         seen = b.phi(word)
         old = self.decode(b.convert("bitcast", seen, self.stored))
-        outcome = b.cmpxchg(self.address, seen, b.bits(self.encode(change(old))), "monotonic")
+        new = b.bits(self.encode(change(old)))
+        outcome = b.cmpxchg(self.address, seen, new, b.relaxed, "monotonic")
         seen.add_incoming(first, before)
         seen.add_incoming(b.extract_value(outcome, 0), b.block)
         b.cbranch(b.extract_value(outcome, 1), done, attempt)
@@ -160,20 +161,27 @@ def atomic_kind(op: Operation) -> str:
     return _ATOMIC_KINDS[integer(op, "kind")]
 
 
+def atomic_change(f: Emitter, op: Operation, operand: Value = None) -> Callable[[Value], Value]:
+    """Emits the new element from the old, for either of the atomic ops."""
+    if op.regions:
+        return lambda old: f.inline(body_of(op), [old])[0]
+    kind, element = atomic_kind(op), element_of(op.results[0].type)
+    return lambda old: (
+        operand if kind == "assign" else combine(f.builder, kind, element, old, operand)
+    )
+
+
 @emits("memref.atomic_rmw")
 def _atomic(f: Emitter, op: Operation, value: Value, _: Value, *indices: Value) -> Value:
-    b, access, kind = f.builder, Access(f, op.operands[1], indices), atomic_kind(op)
-    if kind == "addi" and value.type == access.stored:
-        return b.atomic_rmw("add", access.address, value, "monotonic")
-    if kind == "assign":
-        return access.update(lambda _: value)
-    return access.update(lambda old: combine(b, kind, access.element, old, value))
+    access = Access(f, op.operands[1], indices)
+    if atomic_kind(op) == "addi" and value.type == access.stored:
+        return f.builder.atomic_rmw("add", access.address, value, f.builder.relaxed)
+    return access.update(atomic_change(f, op, value))
 
 
 @emits("memref.generic_atomic_rmw")
 def _generic_atomic(f: Emitter, op: Operation, _: Value, *indices: Value) -> Value:
-    """Its result is the element as it was, as in upstream's lowering."""
-    return Access(f, op.operands[0], indices).update(lambda old: f.inline(body_of(op), [old])[0])
+    return Access(f, op.operands[0], indices).update(atomic_change(f, op))
 
 
 def _static_count(op: Operation) -> int:
