@@ -7,6 +7,9 @@ from typing import Protocol
 
 from plait.targets.gpu import Triple
 
+ANY_STREAM = -1
+"""For `free`: work on any stream may still use the memory."""
+
 
 class Device(Protocol):
     """Holds one module's kernels. Work happens in the order in which it is asked for.
@@ -18,7 +21,9 @@ class Device(Protocol):
         """Memory aligned to 256 bytes. The host can address it too if it is `managed`."""
         ...
 
-    def free(self, address: int, stream: int) -> None: ...
+    def free(self, address: int, stream: int) -> None:
+        """The garbage collector may call this, at any time and on any thread."""
+        ...
 
     def upload(self, destination: int, source: int, size: int, stream: int) -> None:
         """From the host, whose memory may change as soon as this returns."""

@@ -6,9 +6,7 @@ import math
 import threading
 from collections.abc import Collection, Sequence
 from ctypes import CFUNCTYPE, Array, c_int64, c_void_p
-from dataclasses import replace
 from functools import partial
-from itertools import combinations, islice
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -16,9 +14,9 @@ import numpy as np
 
 from plait.runtime import buffers, jit
 from plait.runtime.native import native
-from plait.support.arguments import Parameter, accept
+from plait.runtime.signature import ON_HOST, Signature
+from plait.support.arguments import Parameter
 from plait.support.errors import CallError, TargetError
-from plait.support.fixed_point import fixed_format
 from plait.targets import CpuTarget, require_runnable
 from plait.targets.translation import (
     ARENA_WORD,
@@ -33,12 +31,7 @@ _HEADER = (0,) * FIRST_ARGUMENT_WORD
 
 
 class Executable:
-    """A translation as machine code. Any number of threads may call it at once.
-
-    The function takes a pointer for each parameter, the sizes of the parameters' dynamic
-    dimensions, and a pointer for each result of static shape. For each other result it returns a
-    block that it allocated, and the sizes of that result's dynamic dimensions.
-    """
+    """A translation as machine code. Any number of threads may call it at once."""
 
     def __init__(
         self,
@@ -49,19 +42,7 @@ class Executable:
         written: Collection[int] = (),
     ) -> None:
         self._target = target
-        self._parameters, self._results = tuple(parameters), tuple(results)
-        self._outs = [
-            _destination(result, f"out[{position}]" if len(results) > 1 else "out")
-            for position, result in enumerate(results)
-        ]
-        self._written = sorted(written)
-        self._dynamic_axes = [
-            (position, axis)
-            for position, parameter in enumerate(parameters)
-            for axis, size in enumerate(parameter.shape)
-            if size is None
-        ]
-        self._returned_words = sum(1 + r.shape.count(None) for r in results if None in r.shape)
+        self._signature = Signature(parameters, results, written)
         self._bitcode = jit.optimize(translation.text, target)
         try:
             require_runnable(target)
@@ -81,111 +62,32 @@ class Executable:
         """One array, a tuple of them, or None. `out` has an array for each result to go in."""
         if self._program is None:
             require_runnable(self._target)
-        arrays = accept(self._parameters, args)
-        for position in self._written:
-            self._require_writable(position, arrays)
-        if out is None:
-            results = self._run(arrays, [None] * len(self._results))
-        else:
-            results = list(out) if isinstance(out, tuple | list) else [out]
-            self._run_into(arrays, self._accept_out(results))
-        return results[0] if len(results) == 1 else tuple(results) or None
+        return self._signature.call(args, out, ON_HOST, self._run)
 
-    def _require_writable(self, position: int, arrays: list[np.ndarray]) -> None:
-        parameter, array = self._parameters[position], arrays[position]
-        if not array.flags.writeable:
-            raise parameter.refusal("is written by the program, but the array is read-only")
-        for index, other in enumerate(arrays):
-            if index != position and buffers.overlap(array, other):
-                name = self._parameters[index].name
-                raise parameter.refusal(f"is written by the program, and overlaps '{name}'")
-
-    def _accept_out(self, given: list[Any]) -> list[np.ndarray]:
-        if len(given) != len(self._results):
-            count = len(self._results)
-            raise CallError(f"'out' must have {count} array{'s' * (count != 1)}, not {len(given)}")
-        outs = accept(self._outs, given)
-        for parameter, array in zip(self._outs, outs):
-            if not array.flags.writeable:
-                raise parameter.refusal("is read-only")
-        for (first, a), (second, b) in combinations(zip(self._outs, outs), 2):
-            if buffers.overlap(a, b):
-                raise second.refusal(f"overlaps '{first.name}'")
-        return outs
-
-    def _run_into(self, arrays: list[np.ndarray], outs: list[np.ndarray]) -> None:
-        def direct(out: np.ndarray) -> bool:
-            return buffers.is_plain(out) and not any(np.may_share_memory(out, a) for a in arrays)
-
-        results = self._run(arrays, [out if direct(out) else None for out in outs])
-        for out, result in zip(outs, results):
-            if out.shape != result.shape:
-                raise CallError(f"'out' must have shape {result.shape}, not {out.shape}")
-        for out, result in zip(outs, results):
-            if out is not result:
-                out[...] = result
-
-    def _run(self, arrays: list[np.ndarray], results: list[Any]) -> list[Any]:
-        """Fill in the results. A static one that is given is written in place."""
+    def _run(self, arrays: list[np.ndarray], results: list[Any]) -> None:
         assert self._program is not None
-        plain = [a if buffers.is_plain(a) else buffers.plain_copy(a) for a in arrays]
-        words = [buffers.address(array) for array in plain]
-        words += [plain[position].shape[axis] for position, axis in self._dynamic_axes]
-        for position, result in enumerate(self._results):
-            shape: Any = result.shape
-            if None not in shape:
-                if results[position] is None:
-                    results[position] = buffers.empty(shape, result.dtype)
-                words.append(buffers.address(results[position]))
-        frame = (c_int64 * (len(_HEADER) + len(words) + self._returned_words))(*_HEADER, *words)
+        words = [*map(buffers.address, arrays), *self._signature.sizes(arrays)]
+        words += [buffers.address(result) for result in results if result is not None]
+        returned = self._signature.returned_words
+        frame = (c_int64 * (len(_HEADER) + len(words) + returned))(*_HEADER, *words)
         try:
             self._program.run(frame)
-            if self._returned_words:
-                self._adopt(frame, results)
+            if returned:
+                self._adopt(frame, frame[-returned:], results)
         finally:
             if frame[HEAP_WORD]:
                 native().free_all(frame)
-            for position in self._written:
-                _extend(self._parameters[position], plain[position])
-        for result, array in zip(self._results, results):
-            _extend(result, array)
-        for position in self._written:
-            if plain[position] is not arrays[position]:
-                arrays[position][...] = plain[position]
-        return results
 
-    def _adopt(self, frame: Array[c_int64], results: list[Any]) -> None:
+    def _adopt(self, frame: Array[c_int64], words: list[int], results: list[Any]) -> None:
         """Make arrays that own the blocks in which the dynamic results were returned."""
-        heap, words = native(), iter(frame[-self._returned_words :])
-        for position, result in enumerate(self._results):
-            if None not in result.shape:
-                continue
-            address, sizes = next(words), islice(words, result.shape.count(None))
-            shape = tuple(next(sizes) if size is None else size for size in result.shape)
+        heap = native()
+        for position, address, shape, dtype in self._signature.returned(words):
             block = heap.detach(frame, address)
             release = partial(heap.free_detached, block) if block else None
-            memory = buffers.Foreign(address, math.prod(shape) * result.dtype.itemsize, release)
-            array = np.asarray(memory).view(result.dtype).reshape(shape)
+            memory = buffers.Foreign(address, math.prod(shape) * dtype.itemsize, release)
+            array = np.asarray(memory).view(dtype).reshape(shape)
             # Memory that is returned twice, or is not the call's own, has another owner.
             results[position] = array if block else array.copy()
-
-
-def _extend(parameter: Parameter, array: np.ndarray) -> None:
-    """Fill the spare bits as the type says. Compiled code knows only signless integers: it ignores
-    those bits in a load, and stores the sign in them, or zeros for an i1."""
-    held = fixed_format(parameter.element)
-    if held and parameter.has_spare_bits and (not held.signed or held.width == 1):
-        spare = 8 * array.itemsize - held.width
-        array <<= spare
-        array >>= spare
-
-
-def _destination(result: Parameter, name: str) -> Parameter:
-    """What `out` must be. Its old contents need not be in an odd-width integer's range."""
-    element = result.element
-    if result.has_spare_bits:
-        element = f"{'u' * (result.dtype.kind == 'u')}i{8 * result.dtype.itemsize}"
-    return replace(result, name=name, kind="memref", element=element)
 
 
 class _Program:

@@ -11,6 +11,7 @@ from xdsl.ir import Operation
 
 from plait.dialects.attributes import ElementsAttr
 from plait.dialects.base import unsupported
+from plait.dialects.gpu import CONTAINER
 from plait.dialects.structure import data, symbol
 from plait.lowering.llvm import arith, control, memory, vectors
 from plait.lowering.llvm.builder import (
@@ -25,7 +26,9 @@ from plait.lowering.llvm.builder import (
     width,
 )
 from plait.lowering.llvm.emitter import Emitter, Unit, types_of
-from plait.lowering.markers import ARENA
+from plait.lowering.llvm.kernels import kernels_of
+from plait.lowering.llvm.launches import HostEmitter
+from plait.lowering.markers import ARENA, HOST_ACCESS
 from plait.support.diagnostics import nearest
 from plait.support.errors import VerifyError
 from plait.targets import CpuTarget
@@ -46,7 +49,8 @@ _INLINE_BYTES = 128
 
 
 def translate(module: ModuleOp, entry: str, target: CpuTarget) -> Translation:
-    """`entry` is exported, and so is `<entry>.init` if the module has it."""
+    """`entry` is exported, and so is `<entry>.init` if the module has it. Of a GPU program, this
+    translates the host code."""
     functions = {
         _name(op): op for op in module.ops if op.name == "func.func" and op.regions[0].blocks
     }
@@ -54,10 +58,12 @@ def translate(module: ModuleOp, entry: str, target: CpuTarget) -> Translation:
         raise VerifyError(f"there is no function @{entry}", notes=nearest(entry, functions))
     initializer = functions.get(f"{entry}.init")
     unit = Unit(target, ir.Module("plait", ir.Context()))
+    on_device, kernels = CONTAINER in module.attributes, tuple(kernels_of(module))
+    host_access = HOST_ACCESS in functions[entry].attributes
 
     hot = _globals_used(op for op in functions.values() if op is not initializer)
     variables = [op for op in module.ops if op.name == "memref.global"]
-    external = [_define_global(unit, op, cold=_name(op) not in hot) for op in variables]
+    external = [_define_global(unit, op, _name(op) not in hot, on_device) for op in variables]
     for name, op in functions.items():
         signature = cast(Any, op.properties["function_type"])
         with types_of(op):
@@ -68,14 +74,18 @@ def translate(module: ModuleOp, entry: str, target: CpuTarget) -> Translation:
     for name, op in functions.items():
         if len(op.regions[0].blocks) > 1:
             raise unsupported(op, "its body has more than one block")
-        emitter = Emitter(unit, unit.symbols[name])
+        function = unit.symbols[name]
+        if on_device:
+            emitter = HostEmitter(unit, function, kernels, host_access)
+        else:
+            emitter = Emitter(unit, function)
         emitter.finish(emitter.inline(op.regions[0].block, emitter.arguments))
 
     main = _export(unit, functions[entry], "plait_call")
     setup = _export(unit, initializer, "plait_initialize") if initializer else None
     _tune(unit, target)
-    bound = tuple(filter(None, external))
-    return Translation(str(unit.module), main, setup, bound, tuple(unit.failures), unit.threads)
+    text, bound, failures = str(unit.module), tuple(filter(None, external)), tuple(unit.failures)
+    return Translation(text, main, setup, bound, failures, unit.threads, kernels, host_access)
 
 
 def _name(op: Operation) -> str:
@@ -87,7 +97,7 @@ def _globals_used(functions: Iterator[Operation]) -> set[str]:
     return {symbol(op, "name") for op in uses}
 
 
-def _define_global(unit: Unit, op: Operation, cold: bool) -> Global | None:
+def _define_global(unit: Unit, op: Operation, cold: bool, on_device: bool) -> Global | None:
     """Returns what the runtime has to bind, unless the data is in the text."""
     memref, initial = cast(Any, op.properties["type"]), op.properties.get("initial_value")
     with types_of(op):
@@ -100,7 +110,7 @@ def _define_global(unit: Unit, op: Operation, cold: bool) -> Global | None:
     variable: Any = ir.GlobalVariable(unit.module, layout, unit.unique(_name(op)))
     variable.type, variable.global_constant = POINTER, not mutable
     unit.symbols[_name(op)] = variable
-    if array is None or mutable or size > _INLINE_BYTES:
+    if array is None or mutable or on_device or size > _INLINE_BYTES:
         return Global(variable.name, size, array, mutable, cold)
     variable.linkage, variable.align = "private", ALIGNMENT
     variable.initializer = ir.Constant(layout, literals(array, element))
