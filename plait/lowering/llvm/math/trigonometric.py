@@ -38,16 +38,24 @@ def _reduce_moderate(x: Float) -> tuple[Float, Int]:
     return r, quadrant
 
 
+def _turn_window(skipped: Int) -> Int:
+    """The bits of 1 / 2 pi above the last `skipped`. One long shift would go through the stack."""
+    width = _WINDOW + 64
+    words = Int(skipped.builder, ir.Constant(ir.IntType(width), TURNS_PER_RADIAN % 2**width))
+    for start in range(64, TURN_BITS, 64):
+        words = words.where(skipped > start - 1, (TURNS_PER_RADIAN >> start) % 2**width)
+    return (words >> (skipped & 63).resized(width)).resized(_WINDOW)
+
+
 def _reduce_huge(x: Float) -> tuple[Float, Int]:
     """Payne and Hanek's reduction of a scalar f64: x / 2 pi in fixed point, less whole turns."""
     bits, shift = abs(x).bits(), x.fraction_bits
     exponent = (bits >> shift) - (x.bias + shift)
     significand = (bits & (2**shift - 1)) | 2**shift
     significand = significand.where(x < 0, 0 - significand)
-    all_bits = Int(x.builder, ir.Constant(ir.IntType(TURN_BITS), TURNS_PER_RADIAN))
     # A lane that is not huge comes here with its neighbours; its shift must stay in range.
     skipped = ((TURN_BITS - _WINDOW) - exponent).intrinsic("smin", TURN_BITS - 1)
-    turns = (all_bits >> skipped.resized(TURN_BITS)).resized(_WINDOW) * significand.resized(_WINDOW)
+    turns = _turn_window(skipped) * significand.resized(_WINDOW)
     quadrant = (turns + 2 ** (_WINDOW - 3)) >> (_WINDOW - 2)
 
     fraction, chunks = turns << 2, []
