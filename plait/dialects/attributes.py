@@ -7,7 +7,7 @@ from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 from xdsl.dialects.builtin import ShapedType
-from xdsl.ir import Data, ParametrizedAttribute, TypeAttribute
+from xdsl.ir import BuiltinAttribute, Data, ParametrizedAttribute, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
 from xdsl.printer import Printer
 
@@ -34,11 +34,17 @@ class PositionAttr(_ReadByLark[Location]):
 
 
 @irdl_attr_definition
-class KeywordAttr(_ReadByLark[tuple[str, str]]):
+class KeywordAttr(_ReadByLark[tuple[str, str]], BuiltinAttribute):
     """A dialect's attribute as (mnemonic, body): `#arith.fastmath<nnan,ninf>` is
     `("arith.fastmath", "nnan,ninf")`."""
 
     name = "plait.keyword"
+
+    def print_builtin(self, printer: Printer) -> None:
+        """Messages show types by xDSL's printer, and a memref's type may hold one of these."""
+        mnemonic, body = self.data
+        bare = not body and "." in mnemonic
+        printer.print_string(f"#{mnemonic}" if bare else f"#{mnemonic}<{body}>")
 
 
 @irdl_attr_definition

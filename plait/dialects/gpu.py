@@ -16,7 +16,7 @@ from plait.dialects.attributes import KeywordAttr
 from plait.dialects.base import create, segment_sizes, segments
 from plait.dialects.func import function_type
 from plait.dialects.shapes import Typed, type_of
-from plait.dialects.structure import body_of, data
+from plait.dialects.structure import body_of, data, integer
 from plait.support.diagnostics import Location
 
 CONTAINER = "gpu.container_module"
@@ -62,6 +62,11 @@ def dimension(axis: int) -> KeywordAttr:
 
 def dimension_of(op: Operation) -> int:
     return DIMENSIONS.index(word_of(op, "dimension"))
+
+
+def cluster_stride(op: Operation) -> int:
+    """How many lanes apart the members of a `gpu.subgroup_reduce`'s cluster are."""
+    return integer(op, "cluster_stride") if "cluster_stride" in op.properties else 1
 
 
 def address_space(name: str) -> KeywordAttr:

@@ -154,7 +154,7 @@ def _check_all_reduce(op: Operation) -> None:
 def _check_clusters(op: Operation) -> None:
     _expect_power_of_two(op, "cluster_size")
     _expect_power_of_two(op, "cluster_stride")
-    strided = "cluster_stride" in op.properties and integer(op, "cluster_stride") != 1
+    strided = gpu.cluster_stride(op) != 1
     require("cluster_size" in op.properties or not strided, op, "has a stride, so needs a size")
 
 

@@ -22,6 +22,7 @@ _WORDS = {
     "CLOSE_ANGLE": "'>'",
     "EXTREME": "'min' or 'max'",
     "LABEL": "a block label",
+    "LAUNCH_NAME": "'module' or 'function'",
     "MNEMONIC": "a dialect's attribute",
     "NAME": "a name",
     "NATURAL": "a number",

@@ -9,7 +9,9 @@ from lark import Token
 from xdsl.dialects import builtin
 from xdsl.ir import Attribute
 
+from plait.dialects.attributes import TOKEN
 from plait.dialects.base import int_array
+from plait.dialects.gpu import enumerator
 from plait.dialects.syntax.formats import Element, Kind
 from plait.parser.affine import inline_map
 from plait.parser.draft import Draft
@@ -22,7 +24,7 @@ def follow_format(op: Draft, parts: Parts) -> None:
     syntax = op.syntax
     tokens: dict[str, list[Token]] = {}
     groups: dict[str, Any] = dict.fromkeys(syntax.groups, ())
-    signature = None
+    signature, asynchronous = None, False
     for element, part in _paired(syntax.format, parts):
         match element.role:
             case "operand" | "operands":
@@ -48,6 +50,8 @@ def follow_format(op: Draft, parts: Parts) -> None:
                 op.results += part
             case "signature":
                 signature = part
+            case "async":
+                asynchronous = part is not None
     if signature:
         op.values([token for group in tokens.values() for token in group], signature.inputs.data)
         op.results += signature.outputs.data
@@ -60,6 +64,8 @@ def follow_format(op: Draft, parts: Parts) -> None:
             op.results += syntax.infer([operand.type for operand in op.operands])
         except ValueError as error:
             raise op.error(str(error)) from None
+    if asynchronous:
+        op.results.append(TOKEN)
 
 
 def _paired(elements: tuple[Element, ...], parts: Parts) -> Iterator[tuple[Element, Any]]:
@@ -93,6 +99,8 @@ def read_property(kind: Kind, part: Any) -> Attribute:
         word = read_string(part)
         if word not in kind.words:
             raise Misread(f"expected one of {', '.join(kind.words)}; found '{shorten(word)}'", part)
+        if kind.enumeration:
+            return enumerator(kind.enumeration, word)
         return builtin.IntegerAttr(kind.words.index(word), kind.integer)
     match kind.rule:
         case "":

@@ -10,7 +10,7 @@ import numpy as np
 from xdsl.dialects import builtin
 from xdsl.ir import Attribute
 
-from plait.dialects.attributes import Elements, ElementsAttr, KeywordAttr
+from plait.dialects.attributes import Elements, ElementsAttr
 from plait.dialects.shapes import element_of
 from plait.dialects.syntax.affine import map_text, set_text
 from plait.dialects.syntax.literals import (
@@ -83,9 +83,6 @@ class AttributeWriter:
                 return self._alias("map", map_text(attribute.data))
             case builtin.AffineSetAttr():
                 return self._alias("set", set_text(attribute.data))
-            case KeywordAttr():
-                mnemonic, body = attribute.data
-                return f"#{mnemonic}<{body}>" if body or "." not in mnemonic else f"#{mnemonic}"
             case ElementsAttr():
                 return f"{self.elements(attribute.data)} : {self.text(attribute.data.type)}"
             case builtin.UnrankedMemRefType():

@@ -10,6 +10,7 @@
 | `types(x)`         | a type for each of `%x`                                              |
 | `arrow`            | `-> types` of the results, if there are any                          |
 | `signature`        | the function type from all operands to all results                   |
+| `async`            | that word, if the last result is a token; no other element shows it  |
 | `{}`, `{...}`      | the attribute dictionary, if it is not empty; a region               |
 | `(?…?)`            | what is written only if the operands or properties in it are present |
 
@@ -25,6 +26,7 @@ from dataclasses import dataclass
 from xdsl.dialects import builtin
 
 from plait.dialects.fixed import PREDICATES
+from plait.dialects.gpu import ENUMERATIONS
 from plait.support.fixed_point import ROUNDINGS
 
 
@@ -38,13 +40,19 @@ class Kind:
     """Whether operands are written inside it, as in `[0, %i]`."""
     words: tuple[str, ...] = ()
     """For an enumeration, the word for each integer."""
-    integer: builtin.IntegerType = builtin.i64
+    integer: builtin.IntegerType | builtin.IndexType = builtin.i64
     mnemonic: str = ""
     """For a dialect's attribute, the name that is left out before its `<…>`."""
+    enumeration: str = ""
+    """For a word that is held as `#gpu<dim x>` and not as an integer, the `dim`."""
 
 
 def _enumeration(words: str, integer: builtin.IntegerType = builtin.i64) -> Kind:
     return Kind("word", words=tuple(words.split()), integer=integer)
+
+
+def _gpu_enumeration(name: str) -> Kind:
+    return Kind("word", words=ENUMERATIONS[name], enumeration=name)
 
 
 KINDS = {
@@ -52,6 +60,7 @@ KINDS = {
     "i32": Kind("NUMBER", integer=builtin.i32),
     "i64": Kind("NUMBER"),
     "i128": Kind("NUMBER", integer=builtin.i128),
+    "index": Kind("NUMBER", integer=builtin.IndexType()),
     "string": Kind("STRING"),
     "symbol": Kind("symbol"),
     "array": Kind("list"),
@@ -73,6 +82,10 @@ KINDS = {
     ),
     "access": _enumeration("read write", builtin.i1),
     "cache": _enumeration("instr data", builtin.i1),
+    "gpu_dimension": _gpu_enumeration("dim"),
+    "gpu_shuffle": _gpu_enumeration("shuffle_mode"),
+    "gpu_reduction": _gpu_enumeration("all_reduce_op"),
+    "gpu_broadcast": _gpu_enumeration("broadcast"),
     "rounding": Kind(
         "ROUNDING",
         words=("to_nearest_even", "downward", "upward", "toward_zero", "to_nearest_away"),
@@ -111,6 +124,8 @@ def parse_format(text: str) -> tuple[Element, ...]:
 def _element(piece: str, spaced: bool) -> Element:
     if piece in _FIXED:
         return Element(_FIXED[piece], _FIXED[piece], spaced)
+    if piece == "async":
+        return Element(piece, "asynchronous", spaced)
     if piece.startswith("(?"):
         inner = parse_format(piece[2:-2])
         return Element("optional", " ".join(e.rule for e in inner).strip(), spaced, inner=inner)

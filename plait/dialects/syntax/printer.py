@@ -8,7 +8,7 @@ from itertools import zip_longest
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from plait.dialects.base import TableOp
-from plait.dialects.syntax import loop as loop  # It adds its own writers.
+from plait.dialects.syntax import gpu, loop  # noqa: F401  They add their own writers.
 from plait.dialects.syntax.attributes import AttributeWriter
 from plait.dialects.syntax.names import Names
 from plait.dialects.syntax.regular import write_format
@@ -59,9 +59,9 @@ class Printer(AttributeWriter):
         return f"-> {self.results(op.result_types)}" if op.results else ""
 
     def attributes(self, op: Operation, *shown: str, keyword: str = "") -> str:
-        """The attributes, and the properties that the custom form has not shown in its own way."""
-        rest = {k: v for k, v in op.properties.items() if k not in shown and k != _SEGMENTS}
-        text = self.dictionary(rest | op.attributes)
+        """The attributes and properties that the custom form has not shown in its own way."""
+        entries = (op.properties | op.attributes).items()
+        text = self.dictionary({k: v for k, v in entries if k not in shown and k != _SEGMENTS})
         return f"{keyword} {text}" if keyword and text else text
 
     def region(self, region: Region, terminator: str = "") -> str:
@@ -83,7 +83,7 @@ class Printer(AttributeWriter):
         self._indent += "  "
         with self.names.scope(isolated=owner in ISOLATED):
             for number, block in enumerate(region.blocks):
-                if owner == "func.func":
+                if owner.endswith(".func"):
                     defaults = [] if number else [f"arg{n}" for n in range(len(block.args))]
                 for argument, default in zip_longest(block.args, defaults):
                     self.names.define(argument, default)

@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineMap
 
+from plait.dialects.attributes import TOKEN
 from plait.dialects.base import segments
 from plait.dialects.syntax.affine import expression_text, map_text
 from plait.dialects.syntax.formats import Element, Kind, flatten
@@ -54,6 +55,8 @@ def write_format(p: Printer, op: Operation, syntax: Syntax) -> str | None:
                 return p.attributes(op, *shown)
             case "region":
                 return p.region(op.regions[0], syntax.terminator)
+            case "async":
+                return "async" if TOKEN in op.result_types else ""
             case "arrow":
                 return p.arrow(op)
             case _:
@@ -88,6 +91,8 @@ def _fixed_size(op: Operation, element: Element) -> int | None:
 
 
 def _property(p: Printer, kind: Kind, value: Any, operands: Sequence[SSAValue]) -> str:
+    if kind.enumeration:
+        return value.data[1].removeprefix(f"{kind.enumeration} ")
     if kind.words:
         return kind.words[value.value.data]
     match kind.rule:

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from xdsl.dialects import builtin
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.ir.affine import AffineConstantExpr, AffineMap, AffineSymExpr
 
 from plait.dialects.attributes import ElementsAttr
@@ -67,23 +67,27 @@ def module(p: Printer, op: Operation, _: Syntax) -> Pieces:
     return _symbol(op), p.attributes(op, "sym_name", keyword="attributes"), p.body(op.regions[0])[1]
 
 
+def annotated(p: Printer, op: Operation, key: str, types: Sequence[Attribute]) -> list[str]:
+    """Each type, with its dictionary from a property such as `arg_attrs`."""
+    entries = [each.data for each in _get(op, key) or ()] or [{}] * len(types)
+    return [f"{p.text(t)} {p.dictionary(e)}".rstrip() for t, e in zip(types, entries)]
+
+
+def function_results(p: Printer, op: Operation) -> str:
+    if not (types := _get(op, "function_type").outputs.data):
+        return ""
+    plain = "res_attrs" not in op.properties
+    return f"-> {p.results(types) if plain else _tuple(annotated(p, op, 'res_attrs', types))}"
+
+
 @writer
 def function(p: Printer, op: Operation, _: Syntax) -> Pieces:
-    def annotated(types: Any, key: str) -> list[str]:
-        entries = [each.data for each in _get(op, key) or ()] or [{}] * len(types)
-        return [f"{p.text(t)} {p.dictionary(e)}".rstrip() for t, e in zip(types, entries)]
-
-    signature, body = _get(op, "function_type"), ""
-    inputs = annotated(signature.inputs, "arg_attrs")
-    outputs = annotated(signature.outputs, "res_attrs")
+    inputs, body = annotated(p, op, "arg_attrs", _get(op, "function_type").inputs.data), ""
     if op.regions[0].blocks:
         names, body = p.body(op.regions[0])
         inputs = [f"{name}: {text}" for name, text in zip(names, inputs)]
     yield _get(op, "sym_visibility").data if "sym_visibility" in op.properties else ""
-    yield _symbol(op) + _tuple(inputs)
-    if outputs:
-        plain = "res_attrs" not in op.properties
-        yield f"-> {p.results(signature.outputs.data) if plain else _tuple(outputs)}"
+    yield from (_symbol(op) + _tuple(inputs), function_results(p, op))
     shown = ("sym_name", "sym_visibility", "function_type", "arg_attrs", "res_attrs")
     yield from (p.attributes(op, *shown, keyword="attributes"), body)
 

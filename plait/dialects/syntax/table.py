@@ -93,6 +93,10 @@ def _truth(types: Sequence[Any]) -> list[Attribute]:
             return [builtin.i1]
 
 
+def _exchanged(types: Sequence[Any]) -> list[Attribute]:
+    return [types[0], builtin.i1]
+
+
 def _returned(types: Sequence[Any]) -> Sequence[Attribute]:
     if not isinstance(types[0], builtin.FunctionType):
         raise ValueError("needs a function")
@@ -117,7 +121,7 @@ _format("func.call", "$callee:symbol(%x*) {} : signature", inherent="arg_attrs r
 _format("func.call_indirect", "%f(%x*) {} : type(f)", _returned, inherent="arg_attrs res_attrs")
 _format("func.constant", "{} $value:symbol : type(result)")
 _format(
-    "func.return affine.yield scf.yield te.yield memref.alloca_scope.return",
+    "func.return affine.yield scf.yield te.yield memref.alloca_scope.return gpu.return yield",
     "{} (?%x+ : types(x)?)",
 )
 _format("tensor.yield memref.atomic_yield scf.reduce.return memref.dealloc", "%x {} : type(x)")
@@ -316,7 +320,7 @@ _format(
 _format("memref.dma_wait", "%tag[%indices*], %count {} : type(tag)")
 
 _shape("vector.shuffle", "vector_shuffle", "mask")
-_format("vector.step", "{} : type(result)")
+_format("vector.step gpu.dynamic_shared_memory", "{} : type(result)")
 _format("vector.load", "%x[%indices*] {} : type(x), type(result)", inherent=_HINTS)
 _format("vector.store", "%value, %x[%indices*] {} : type(x), type(value)", inherent=_HINTS)
 _format(
@@ -335,6 +339,43 @@ _format("vector.scatter", f"{_INDIRECT} arrow", inherent="alignment")
 _format("vector.extract", "%x[$static_position:mixed] {} : type(result) from type(x)")
 _format("vector.insert", "%x, %y[$static_position:mixed] {} : type(x) into type(y,result)")
 _format("vector.reduction", f"$kind:combiner, %x(?, %y?) {_FAST} {{}} : type(x) into type(result)")
+
+_shape("gpu.module", "gpu_module", "sym_name targets offloadingHandler")
+_shape(
+    "gpu.func",
+    "gpu_function",
+    "function_type arg_attrs res_attrs workgroup_attrib_attrs private_attrib_attrs"
+    " known_block_size known_grid_size known_cluster_size",
+)
+_shape("gpu.launch", "gpu_launch", "module function")
+_shape("gpu.launch_func", "gpu_launch_func", "kernel")
+_shape("gpu.all_reduce", "gpu_all_reduce", "op uniform")
+_shape("gpu.subgroup_reduce", "gpu_subgroup_reduce", "op uniform cluster_size cluster_stride")
+_BOUND = "(?upper_bound $upper_bound:index?) {}"
+_format(
+    """gpu.thread_id block_id block_dim grid_dim global_id
+    cluster_id cluster_dim cluster_block_id cluster_dim_blocks""",
+    f"$dimension:gpu_dimension {_BOUND}",
+    _index,
+)
+_format("gpu.lane_id", _BOUND, _index)
+_format("gpu.subgroup_id num_subgroups subgroup_size", f"{_BOUND} : type(result)")
+_format("gpu.barrier terminator", "{}")
+_format("gpu.shuffle", "$mode:gpu_shuffle %x, %offset, %width {} : type(x)", _exchanged)
+_format("gpu.rotate", "%x, $offset:i32, $width:i32 {} : type(x)", _exchanged)
+_format("gpu.subgroup_broadcast", f"%x, $broadcast_type:gpu_broadcast (?%lane?) {_UNARY}")
+_format("gpu.printf", "$format:string {}(?, %x+ : types(x)?)")
+_ASYNC = "async (?[%awaited*]?)"
+_format(
+    "gpu.alloc",
+    f"{_ASYNC} (?host_shared$hostShared:flag?) (%sizes*)(?[%symbols+]?) {{}} : type(result)",
+    segmented=True,
+)
+_format("gpu.dealloc", f"{_ASYNC} %x {{}} : type(x)")
+_format("gpu.memcpy memset", f"{_ASYNC} %x, %y : type(x), type(y) {{}}")
+_format("gpu.wait", f"{_ASYNC} {{}}")
+_format("gpu.host_register host_unregister", "%x {} : type(x)")
+_format("gpu.set_default_device", "{} %x")
 
 _shape("te.compute", "te_compute", "name axes")
 _shape("te.reduce", "te_reduce", "axes")
@@ -388,7 +429,7 @@ ABBREVIATIONS = {
     "call_indirect": "func.call_indirect",
     "constant": "func.constant",
 }
-ISOLATED = frozenset({"builtin.module", "func.func", "gpu.module", "gpu.func", "gpu.all_reduce"})
+ISOLATED = frozenset({"builtin.module", "func.func", "gpu.module", "gpu.func"})
 """The ops whose regions see no value from outside."""
 
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from plait.parser.shapes import affine, linalg, loop, plain, scf, te
+from plait.parser.shapes import affine, gpu, linalg, loop, plain, scf, te
 
 SHAPES: dict[str, Callable[..., None]] = {
     shape.__name__: shape
-    for module in (affine, linalg, loop, plain, scf, te)
+    for module in (affine, gpu, linalg, loop, plain, scf, te)
     for shape in module.SHAPES
 }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from lark import Token
@@ -22,6 +23,23 @@ def module(op: Draft, name: Token | None, attributes: Entries, body: Parts) -> N
     op.add_region(body)
 
 
+def annotate_each(op: Draft, key: str, dictionaries: Sequence[Entries]) -> None:
+    """Sets a property such as `arg_attrs`, unless it would say nothing."""
+    if any(dictionaries):
+        op.properties[key] = builtin.ArrayAttr(
+            builtin.DictionaryAttr(e or {}) for e in dictionaries
+        )
+
+
+def declare_signature(op: Draft, parameters: Parts, results: Parts) -> None:
+    inputs = [parameter[1:3] for parameter in parameters]
+    outputs = [[*result, None][:2] for result in results]
+    types = ([type for type, _ in side] for side in (inputs, outputs))
+    op.properties["function_type"] = builtin.FunctionType.from_lists(*types)
+    for key, side in (("arg_attrs", inputs), ("res_attrs", outputs)):
+        annotate_each(op, key, [entries for _, entries in side])
+
+
 def function(
     op: Draft,
     visibility: Token | None,
@@ -31,16 +49,10 @@ def function(
     attributes: Entries,
     body: Parts | None,
 ) -> None:
-    inputs = [parameter[1:3] for parameter in parameters]
-    outputs = [[*result, None][:2] for result in results]
-    types = ([type for type, _ in side] for side in (inputs, outputs))
-    op.properties["function_type"] = builtin.FunctionType.from_lists(*types)
+    declare_signature(op, parameters, results)
     op.properties["sym_name"] = builtin.StringAttr(read_string(name, 1))
     if visibility:
         op.properties["sym_visibility"] = builtin.StringAttr(visibility.value)
-    for key, side in (("arg_attrs", inputs), ("res_attrs", outputs)):
-        if any(entries for _, entries in side):
-            op.properties[key] = builtin.ArrayAttr(builtin.DictionaryAttr(e or {}) for _, e in side)
     op.annotate(attributes)
     named = [parameter for parameter in parameters if parameter[0]]
     if len(named) < len(parameters) and (named or body):
