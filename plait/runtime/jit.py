@@ -18,15 +18,15 @@ _BASELINES = {"x86_64": "x86-64", "aarch64": "generic"}
 _libraries = count()
 
 
-def optimize(text: str, target: CpuTarget) -> bytes:
+def optimize(text: str, target: CpuTarget, level: int = 2) -> bytes:
     """The optimised module, as bitcode."""
-    with optimized(text, _machine(target)) as module:
+    with optimized(text, _machine(target), level) as module:
         return module.as_bitcode()
 
 
 @contextmanager
-def optimized(text: str, machine: llvm.TargetMachine) -> Iterator[llvm.ModuleRef]:
-    options = llvm.create_pipeline_tuning_options(speed_level=2)
+def optimized(text: str, machine: llvm.TargetMachine, level: int = 2) -> Iterator[llvm.ModuleRef]:
+    options = llvm.create_pipeline_tuning_options(speed_level=level)
     # Loops that ask for it in their metadata are still unrolled.
     options.loop_unrolling = options.loop_interleaving = False
     options.loop_vectorization = options.slp_vectorization = False

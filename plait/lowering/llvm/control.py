@@ -59,7 +59,7 @@ def _for(
     following = b.binary("add", phis[0], step, ["nuw" if unsigned else "nsw"])
     _connect(phis, (b.block, [following, *carried]))
     back = b.cbranch(b.compare(below, following, upper), body, after)
-    _annotate(f, back, UNROLL in op.attributes)
+    _annotate(f, back, f.unrolls and UNROLL in op.attributes)
     return _join(b, after, (before, initial), (b.block, carried))
 
 

@@ -101,6 +101,8 @@ class Emitter:
     """Fills one function. When a check fails, it notes that in the frame and returns at once."""
 
     rules = emits
+    unrolls = True
+    """Whether the loops that are marked for it are unrolled."""
 
     def __init__(self, unit: Unit, function: Value) -> None:
         self.unit, self.function = unit, function
@@ -115,6 +117,9 @@ class Emitter:
     def parameters(self) -> Sequence[Value]:
         """The frame, whose first word notes a failure, and then the function's own arguments."""
         return self.function.args
+
+    def address_of(self, memref: SSAValue) -> Value:
+        return self.values[memref]
 
     def new_block(self, name: str) -> ir.Block:
         return self.function.append_basic_block(name)

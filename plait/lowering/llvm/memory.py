@@ -60,7 +60,7 @@ class Access:
         self.element = element_of(memref.type)
         self.stored = stored_type(self.element)
         self.alignment = width(self.stored) // 8
-        self.address = f.values[memref]
+        self.address = f.address_of(memref)
         for index in indices:
             self.address = f.builder.offset(self.address, index, self.stored, inbounds)
 

@@ -1,0 +1,91 @@
+"""Translates a module's kernels, and describes each to the simulator."""
+
+from __future__ import annotations
+
+from llvmlite import ir
+from xdsl.dialects import builtin
+from xdsl.ir import Operation, SSAValue
+
+from plait.dialects.base import location_of
+from plait.dialects.structure import body_of
+from plait.lowering.llvm.builder import I8, I64, POINTER, VOID, Value
+from plait.lowering.llvm.emitter import Unit, types_of
+from plait.lowering.llvm.kernels import (
+    attributions_of,
+    check_limits,
+    from_word,
+    has_checks,
+    kernels_of,
+    parameters_of,
+    shared_layout,
+)
+from plait.lowering.llvm.simulated import memory, threads
+from plait.lowering.llvm.simulated.emitter import Memory, ThreadEmitter
+from plait.targets import GpuTarget, host
+from plait.targets.device_code import DeviceKernel
+from plait.targets.simulated_code import (
+    FIRST_ARGUMENT_WORD,
+    SHARED_WORD,
+    Instrumentation,
+    MemrefArgument,
+    SimulatedCode,
+)
+
+RULES = (memory, threads)
+"""The modules whose import registers the rules."""
+
+
+def translate_kernels(module: builtin.ModuleOp, target: GpuTarget) -> SimulatedCode:
+    """The code is for this host. `target` is the card whose limits it must keep to."""
+    check_limits(module, target)
+    unit, status_words = Unit(host(), ir.Module("plait", ir.Context())), int(has_checks(module))
+    kernels, instrumentation = {}, {}
+    for name, op in kernels_of(module).items():
+        signature = ir.FunctionType(VOID, [POINTER] * 3)
+        function = ir.Function(unit.module, signature, unit.unique(name))
+        function.attributes.add("nounwind")
+        instrumentation[name] = _emit(ThreadEmitter(unit, function), op)
+        words = len(parameters_of(op)) + status_words
+        kernels[name] = DeviceKernel(function.name, words, shared_layout(op).size)
+    return SimulatedCode(str(unit.module), kernels, tuple(unit.failures), instrumentation)
+
+
+def _emit(f: ThreadEmitter, kernel: Operation) -> Instrumentation:
+    parameters = parameters_of(kernel)
+    with types_of(kernel):
+        arguments = [_argument(f, n, parameter) for n, parameter in enumerate(parameters)]
+        arguments += _shared_memory(f, kernel)
+    f.inline(body_of(kernel), arguments)
+    f.close()
+    described = tuple(_describe(f, parameter) for parameter in parameters)
+    return Instrumentation(location_of(kernel), tuple(f.sites), described, f.shared_usage)
+
+
+def _memory(f: ThreadEmitter, first: int) -> Memory:
+    return Memory(*(f.word(f.words, first + n, t) for n, t in enumerate((POINTER, I64, POINTER))))
+
+
+def _argument(f: ThreadEmitter, position: int, parameter: SSAValue) -> Value:
+    first = FIRST_ARGUMENT_WORD + 3 * position
+    value = from_word(f.builder, f.word(f.words, first), parameter.type)
+    return f.pack(_memory(f, first)) if value.type == POINTER else value
+
+
+def _shared_memory(f: ThreadEmitter, kernel: Operation) -> list[Value]:
+    """The attributions. The dynamic part is the rest."""
+    b, layout, whole = f.builder, shared_layout(kernel), _memory(f, SHARED_WORD)
+
+    def part(offset: int, reach: Value) -> Memory:
+        return Memory(b.offset(whole.address, I64(offset), I8), reach, whole.region)
+
+    f.dynamic_shared = part(layout.size, b.sub(whole.reach, I64(layout.size)))
+    counts = map(memory.static_count, attributions_of(kernel))
+    return [f.pack(part(offset, I64(count))) for offset, count in zip(layout.offsets, counts)]
+
+
+def _describe(f: ThreadEmitter, parameter: SSAValue) -> MemrefArgument | None:
+    if not isinstance(parameter.type, builtin.MemRefType):
+        return None
+    size, count = memory.element_bytes(parameter), memory.static_count(parameter)
+    usage = f.usage[parameter] | f.usage[None]
+    return MemrefArgument(memory.name_of(parameter), size, count, usage)
