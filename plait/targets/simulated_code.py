@@ -33,7 +33,7 @@ ACCESSES: tuple[Access, ...] = ("read", "write", "update", "exchange")
 CHECK = {access: f"plait_{access}" for access in ACCESSES}
 """`(region, address, reach, index, shape)` comes before an access. See `shape_word`."""
 CHECK_LANES = {access: f"plait_{access}_lanes" for access in ACCESSES[:2]}
-"""The same for a masked access, with `indices, mask` for `index`: an i64 and an i8 for each lane."""
+"""The same under a mask, with `indices, mask` for `index`: an i64 and an i8 for each lane."""
 REFUSE = "plait_refuse"
 """`(address, reach, index, shape)` reports an access that is out of bounds or is not aligned."""
 FAIL = "plait_fail"

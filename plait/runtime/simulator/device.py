@@ -26,7 +26,7 @@ class Simulator:
         # The checks take most of the time, and no optimisation of their callers would shorten it.
         bitcode = jit.optimize(code.text, host(), level=1)
         symbols = [kernel.symbol for kernel in code.kernels.values()]
-        self._library = symbols and jit.load(bitcode, host(), self._native.symbols, symbols)
+        self._library = jit.load(bitcode, host(), self._native.symbols, symbols)
 
     def allocate(self, size: int, stream: int, managed: bool = False) -> int:
         return self._heap.allocate(size)
