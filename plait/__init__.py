@@ -17,7 +17,8 @@ from plait.support.errors import (
 if TYPE_CHECKING:
     from plait import te
     from plait.api.fixed_point import from_fixed, to_fixed
-    from plait.api.kernel import Kernel, Report, compile, interpret
+    from plait.api.kernel import Kernel, compile, interpret
+    from plait.api.programs import Report
     from plait.api.schedule import Schedule
     from plait.parser import parse
 
@@ -40,7 +41,8 @@ __all__ = [
 ]
 
 # These load on first use, so that `plait-opt` starts without LLVM and isl.
-_HOMES = dict.fromkeys(["Kernel", "Report", "compile", "interpret"], "plait.api.kernel") | {
+_HOMES = dict.fromkeys(["Kernel", "compile", "interpret"], "plait.api.kernel") | {
+    "Report": "plait.api.programs",
     "Schedule": "plait.api.schedule",
     "from_fixed": "plait.api.fixed_point",
     "parse": "plait.parser",

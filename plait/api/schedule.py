@@ -178,6 +178,15 @@ class Schedule:
         """Share a loop's trips among threads."""
         self._apply("parallel", loop)
 
+    def bind(self, loop: str, axis: str) -> None:
+        """Give a loop's trips to a GPU's "block.x" to "block.z" or "thread.x" to "thread.z", or
+        else to "threads": all those of the block, in as many turns as it takes."""
+        self._apply("bind", loop, axis)
+
+    def sequential(self, stage: str) -> None:
+        """Accept that a stage with no bound loop runs on one thread of a GPU."""
+        self._apply("sequential", stage)
+
 
 def _name(value: object) -> str:
     if not isinstance(value, str):

@@ -6,8 +6,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from itertools import islice
 
-from plait.autoschedule.products import factors
-from plait.autoschedule.survey import Survey, constant_buffers
+from plait.autoschedule.survey import Survey, constant_buffers, factors
 from plait.autoschedule.writer import Writer
 from plait.nest.affine import Affine
 from plait.nest.expr import guarded_loads, postorder

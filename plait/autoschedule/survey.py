@@ -11,6 +11,7 @@ from plait.nest.affine import Affine
 from plait.nest.expr import Expr, postorder
 from plait.nest.facts import Facts
 from plait.nest.projection import bounds_of
+from plait.nest.reductions import combiners, has_floats
 from plait.nest.storage import coordinates
 from plait.nest.tree import Access, Program, Stage
 
@@ -43,6 +44,20 @@ def sole_dimension(access: Access, axis: str) -> int | None:
     ]
     index = access.indices[moved[0]] if len(moved) == 1 else None
     return moved[0] if index and index.terms == ((axis, 1),) else None
+
+
+def factors(stage: Stage) -> tuple[Expr, Expr] | None:
+    """The two sides of the product that a reduction adds up, if it is of that form."""
+    if not stage.reduction or len(stage.stores) != 1 or stage.checks:
+        return None
+    value = stage.stores[0].value
+    if value.op != "math.fma":
+        terms = [arg for arg in value.args if arg.reads.isdisjoint(stage.writes)]
+        if len(value.args) != 2 or len(terms) != 1 or len(terms[0].args) != 2:
+            return None
+        value = terms[0]
+    a, b = value.args[:2]
+    return (a, b) if a.reads and b.reads and a is not b else None
 
 
 class Survey:
@@ -91,8 +106,24 @@ class Survey:
         own = self.stage.writes if self.stage.pure else ()
         return [a for a in self.stage.accesses if not a.is_write and a.buffer not in own]
 
+    @property
+    def may_regroup(self) -> bool:
+        is_allowed = self.program.numerics == "relaxed" or not has_floats(self.stage)
+        return self.is_associative and is_allowed
+
+    @property
+    def is_associative(self) -> bool:
+        return combiners(self.stage) is not None
+
     def stride(self, access: Access, axis: str) -> float:
         """How many cells the access moves with each step along an axis. Infinite if irregular."""
+        offset = self.offset(access)
+        if (None in access.indices and axis in self._steering) or not offset.is_linear_in(axis):
+            return inf
+        return abs(offset.coefficient(axis))
+
+    def offset(self, access: Access) -> Affine:
+        """The cell, with an estimate for each dynamic size and 0 for each index from data."""
         buffer = self.program.buffers[access.buffer]
         order = range(len(buffer.shape))
         names = [Affine.of(name) for name in coordinates(len(order))]
@@ -100,11 +131,8 @@ class Survey:
             order = [names.index(position) for position in buffer.layout]
         offset = Affine(0)
         for dimension in order:
-            index = access.indices[dimension]
-            if index is None and axis in self._steering:
-                return inf
-            offset = offset * estimate(buffer.shape[dimension]) + (index or 0)
-        return abs(offset.coefficient(axis)) if offset.is_linear_in(axis) else inf
+            offset = offset * estimate(buffer.shape[dimension]) + (access.indices[dimension] or 0)
+        return offset
 
     @cached_property
     def _steering(self) -> frozenset[str]:

@@ -3,27 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from math import prod
 from typing import Any
 
 from xdsl.ir.affine import AffineExpr, AffineMap
 
+from plait.autoschedule.survey import ASSUMED_SIZE, estimate
 from plait.dialects.sched import Directive
-from plait.nest.tree import Program, Stage
+from plait.nest.tree import Alloc, Program, Stage, walk
 from plait.support import remarks
 from plait.support.diagnostics import Diagnostic
 from plait.support.errors import ScheduleError
-from plait.targets import CpuTarget
+from plait.transforms.derive import derive_node
 from plait.transforms.directives import Scheduling
-from plait.transforms.directives.lookup import find_stage
-
-PARALLEL_WORK = 60_000
-"""Scalar operations below which starting threads costs more than it saves."""
+from plait.transforms.directives.lookup import find_loop, find_stage
+from plait.transforms.directives.loops import derived_bounds
 
 
 class Writer:
-    def __init__(self, scheduling: Scheduling, target: CpuTarget) -> None:
-        self.scheduling, self.target = scheduling, target
-        self.lanes = target.lanes("f32")
+    def __init__(self, scheduling: Scheduling) -> None:
+        self.scheduling = scheduling
 
     @property
     def program(self) -> Program:
@@ -77,19 +76,21 @@ class Writer:
         if moved is not None:
             self("reorder", *wanted[moved:])
 
-    def threads_pay(self, work: int, about: Sequence[Stage] = ()) -> bool:
-        if about and self.target.cores > 1 and work < PARALLEL_WORK:
-            reason = (
-                f"too little work (threads pay from {PARALLEL_WORK:,} operations; it has {work:,})"
-            )
-            self.remark(about, f"not threaded: {reason}")
-        return self.target.cores > 1 and work >= PARALLEL_WORK
+    def joined(self, loops: Sequence[str]) -> str:
+        """Adjacent loops as one."""
+        return loops[0] if len(loops) == 1 else self("fuse", *loops)
 
-    def spread(self, loops: Sequence[str]) -> str:
-        """Run adjacent loops on all the cores, as one. Returns its name."""
-        name = loops[0] if len(loops) == 1 else self("fuse", *loops)
-        self("parallel", name)
-        return name
+    def trips(self, loop: str) -> int:
+        """The most that a loop makes, with an estimate for each dynamic size."""
+        bounds, facts = derived_bounds(self.program, find_loop(self.program, loop))
+        spans = (each.span(facts) for each in bounds)
+        return prod(span[1] if span else ASSUMED_SIZE for span in spans)
+
+    def held(self, stage: str) -> dict[str, list[int]]:
+        """The extents of each buffer that is allocated in a stage's nest."""
+        nodes = walk(derive_node(self.program.nests[stage], self.program))
+        allocations = (node for node, _ in nodes if isinstance(node, Alloc))
+        return {a.buffer: [estimate(extent) for extent in a.extents or ()] for a in allocations}
 
     def put_last(self, buffer: str, dimension: int, block: int | None = None) -> None:
         """Lay a buffer out with one dimension innermost: whole, or in separate blocks."""

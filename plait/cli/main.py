@@ -55,7 +55,12 @@ def _dispatch(arguments: Sequence[str] | None) -> int | None:
 def _compiler_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("compiling").add_argument
     add("--entry", default="main", metavar="NAME", help="the function to compile (default: main)")
-    add("--target", default="cpu", help="'cpu' for this host (default), or 'cpu:TRIPLE:CPU'")
+    add(
+        "--target",
+        default="cpu",
+        help="'cpu' for this host (default), 'cpu:TRIPLE:CPU', 'cuda' for this host's card, "
+        "'cuda:sm_90' and the like, or 'cuda-sim' for the simulator",
+    )
     add(
         "--numerics",
         choices=["strict", "relaxed"],
@@ -69,9 +74,9 @@ def _compiler_options(parser: argparse.ArgumentParser) -> None:
 def _compile_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--emit",
-        choices=["mlir", "llvm", "asm", "schedule", "loops"],
+        choices=["mlir", "llvm", "asm", "ptx", "schedule", "loops"],
         default="mlir",
-        help="the last MLIR level (default), optimised LLVM IR, assembly, "
+        help="the last MLIR level (default), optimised LLVM IR, assembly, PTX, "
         "the whole schedule as sched ops, or the scheduled loop nest",
     )
     parser.add_argument(

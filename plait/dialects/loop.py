@@ -44,7 +44,8 @@ NUMERICS, REORDERED, SCHEDULED = "loop.numerics", "loop.reordered", "loop.schedu
 FIXED = "loop.fixed"
 """A function's attribute: for each argument and then each result, its fixed-point type or ""."""
 
-KINDS = ("serial", "unroll", "vector", "parallel")
+BINDINGS = ("block.x", "block.y", "block.z", "thread.x", "thread.y", "thread.z", "threads")
+KINDS = ("serial", "unroll", "vector", "parallel", *BINDINGS)
 ROLES = ("compute", "init", "update", "copy_in", "copy_out")
 FLAGS = ("pure", "internal")
 CONSTRAINTS = ("loop.domain", "loop.terms", "loop.guards")
@@ -259,7 +260,7 @@ def _check_if(op: Operation) -> None:
 
 
 _NAMED = {"name": "string"}
-_STORED = {"layout": "map", "caches": "string", **_NAMED}
+_STORED = {"layout": "map", "caches": "string", "shared": "flag", **_NAMED}
 _DATA: Kind = ("constant elements", lambda value: isinstance(value, ElementsAttr))
 _INTEGERS = _pair(builtin.IntegerAttr, builtin.IntegerAttr)
 ALLOC_OPTIONS: dict[str, str | Kind] = {"folds": array_of(_INTEGERS), "pinned": "flag"}

@@ -43,6 +43,8 @@ SIGNATURES: dict[str, str] = {
     "vectorize": "name",
     "unroll": "name",
     "parallel": "name",
+    "bind": "name name",
+    "sequential": "name",
 }
 """The kinds of each directive's arguments. `?` marks an optional one, and `*` any number."""
 

@@ -9,17 +9,21 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from plait.api.kernel import scheduled
+from plait.api.kernel import planned
+from plait.api.programs import HandWritten
 from plait.api.schedule import Schedule
 from plait.api.sources import Source
-from plait.explain.places import Storage, interface, placed_buffers
+from plait.explain.launches import launch_notes
+from plait.explain.places import Storage, interface, placed_buffers, placed_on_gpu
 from plait.explain.stories import Story, stories
 from plait.lowering.load_time import phases
+from plait.lowering.to_gpu import plan_of
 from plait.nest.listing import Line, lines
 from plait.nest.tree import Alloc, Program
 from plait.support import remarks
 from plait.support.diagnostics import Diagnostic
-from plait.targets import CpuTarget
+from plait.support.errors import PlaitError
+from plait.targets import GpuTarget, Target
 from plait.transforms.derive import derive
 from plait.transforms.directives import Scheduling
 
@@ -27,7 +31,7 @@ from plait.transforms.directives import Scheduling
 @dataclass(frozen=True)
 class Explanation:
     scheduling: Scheduling
-    target: CpuTarget
+    target: Target
     auto: bool
     interface: list[tuple[str, Storage]]
     """Each buffer that the nest does not allocate, with its type."""
@@ -45,10 +49,14 @@ class Explanation:
     def summary(self) -> str:
         told = self.stories.values()
         kernels = {story.kernel for story in told if story.kernel.number}
+        if isinstance(self.target, GpuTarget):
+            machine = self.target.architecture
+        else:
+            machine = f"{self.target.cpu}, {_count(self.target.cores, 'thread')}"
         return (
             f"{_count(len(told), 'stage')}, {sum(story.inlined for story in told)} inlined, in "
-            f"{_count(len(kernels), 'kernel')}; {self.target.cpu}, "
-            f"{_count(self.target.cores, 'thread')}, {self.scheduling.program.numerics} numerics"
+            f"{_count(len(kernels), 'kernel')}; {machine}, "
+            f"{self.scheduling.program.numerics} numerics"
         ) + "; only the source's own schedule" * (not self.auto)
 
 
@@ -67,7 +75,10 @@ def explain(
     """The arguments are those of `plait.compile`."""
     heard: list[Diagnostic] = []
     with remarks.listening(heard.append):
-        scheduling, machine = scheduled(source, entry, target, numerics, auto, threads)
+        plan = planned(source, entry, target, numerics, auto, threads)
+    if isinstance(plan, HandWritten):
+        raise PlaitError(f"@{entry} is written in the gpu dialect, and has no schedule to explain")
+    scheduling, machine = plan.scheduling, plan.target
     for diagnostic in heard:
         remarks.emit(diagnostic)
     program = derive(scheduling.program)
@@ -77,12 +88,20 @@ def explain(
     return Explanation(scheduling, machine, auto, interface(program), nest, told)
 
 
-def _annotated(program: Program, target: CpuTarget) -> Iterator[Line]:
-    places, early = placed_buffers(program, target), set(phases(program).once)
+def _annotated(program: Program, target: Target) -> Iterator[Line]:
+    if isinstance(target, GpuTarget):
+        plan = plan_of(program)
+        places, notes = placed_on_gpu(plan), launch_notes(plan)
+    else:
+        places, notes = placed_buffers(program, target), {}
+    early = set(phases(program).once)
     for line in lines(program):
         if isinstance(line.node, Alloc):
             yield line._replace(comment=str(places[line.node]))
-        elif line.node in early:
-            yield line._replace(comment=f"{line.comment} (at load, and not in each call)".lstrip())
-        else:
-            yield line
+            continue
+        added = [
+            *notes.pop(line.node, []),
+            *["at load, and not in each call"] * (line.node in early),
+        ]
+        comment = f"{line.comment} ({'; '.join(added)})".lstrip() if added else line.comment
+        yield line._replace(comment=comment)

@@ -8,17 +8,18 @@ from typing import NamedTuple
 
 from plait.dialects.scalars import numpy_type
 from plait.lowering.load_time import phases
+from plait.lowering.to_scf.code import Code
 from plait.lowering.to_scf.loops import power_of_two
-from plait.lowering.to_scf.memory import STACK_BYTES, static_size
 from plait.lowering.to_scf.partition import WIDEST_VECTOR
 from plait.nest.affine import Affine
 from plait.nest.facts import Facts
 from plait.nest.listing import argument_sizes
 from plait.nest.notation import Notation
 from plait.nest.projection import Bounds
-from plait.nest.storage import storage_shape
+from plait.nest.storage import static_size, storage_shape
 from plait.nest.tree import Alloc, Body, Loop, Path, Program, Stage, walk
 from plait.targets import CpuTarget
+from plait.transforms.launches import Plan
 
 
 class Storage(NamedTuple):
@@ -67,7 +68,7 @@ def placed_buffers(program: Program, target: CpuTarget) -> dict[Alloc, Storage]:
         size = None if count is None else count * numpy_type(buffer.element).itemsize
         if alloc in kept:
             place = f"{'packed' if buffer.caches else 'computed'} once at load"
-        elif path and size is not None and size <= STACK_BYTES:
+        elif path and size is not None and size <= Code.stack_bytes:
             fits = size <= target.vector_registers * target.vector_bytes
             place = "registers" if fits and _is_unrolled(alloc, path, body) else "stack"
         elif target.cores > 1 and any(loop.kind == "parallel" for loop, _ in _trips(path)):
@@ -79,14 +80,35 @@ def placed_buffers(program: Program, target: CpuTarget) -> dict[Alloc, Storage]:
     return found
 
 
+def placed_on_gpu(plan: Plan) -> dict[Alloc, Storage]:
+    program, found = plan.program, {}
+    kept = phases(program).kept
+    launches = {node: each for each in plan.launches.values() for node in each.work.paths}
+    for alloc, path in walk(program.body):
+        if not isinstance(alloc, Alloc):
+            continue
+        buffer, launch = program.buffers[alloc.buffer], launches.get(alloc)
+        cells = storage_shape(buffer, alloc)
+        if launch is None:
+            place = "the host's memory" if alloc.buffer in plan.scalars else "device memory"
+            place += ", filled once at load" * (alloc in kept)
+        elif alloc in launch.shared:
+            cells = (*cells, *(Affine(launch.block[axis]) for axis in launch.shared[alloc]))
+            place = "shared memory"
+        else:
+            body = next(body for body in path[-1].bodies if alloc in body)
+            place = "registers" if _is_unrolled(alloc, path, body) else "a thread's local memory"
+        found[alloc] = Storage(_size(cells, buffer.element), place)
+    return found
+
+
 def _trips(path: Path) -> Iterator[tuple[Loop, list[int | None]]]:
     """Each loop, with the most values that each of its variables takes, if that is a constant."""
     facts = Facts()
     for loop in (node for node in path if isinstance(node, Loop)):
         spans = [Bounds(range.starts, range.ends).span(facts) for range in loop.ranges]
         yield loop, [span and span[1] for span in spans]
-        for range in loop.ranges:
-            facts = facts.within(range.variable, range.starts, range.ends)
+        facts = loop.inside(facts)
 
 
 def _cells(shape: Sequence[Affine], path: Path, body: Body, target: CpuTarget) -> list[Affine]:

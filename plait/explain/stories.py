@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import NamedTuple
 
+from plait.dialects.loop import BINDINGS
 from plait.lowering.load_time import phases
 from plait.nest.tree import Loop, Parent, Program, Stage
 from plait.support.diagnostics import Location
@@ -16,7 +17,9 @@ from plait.transforms.derive import derive
 from plait.transforms.directives import Scheduling
 from plait.transforms.directives.lookup import Placed, placed_stages
 
-_DONE = {"parallel": "threaded", "vector": "vectorized", "unroll": "unrolled"}
+_DONE = {"parallel": "threaded", "vector": "vectorized", "unroll": "unrolled"} | {
+    axis: f"bound to {axis}" for axis in BINDINGS
+}
 
 
 class Group(NamedTuple):

@@ -11,9 +11,9 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from plait.dialects.structure import data
-from plait.lowering.to_scf import lower
+from plait.lowering import to_gpu, to_scf
 from plait.support.names import Names
-from plait.targets import resolve
+from plait.targets import GpuTarget, resolve
 from plait.transforms.derive import derive
 from plait.transforms.directives import Scheduling
 from plait.transforms.function_passes import replace_functions
@@ -21,7 +21,7 @@ from plait.transforms.function_passes import replace_functions
 
 @dataclass(frozen=True)
 class LoopToScf(ModulePass):
-    """Lower loops and stages to scf, vector and flat memrefs for a target."""
+    """Lower loops and stages to scf, vector and flat memrefs, and for a GPU to kernels."""
 
     name = "loop-to-scf"
     target: str = "cpu"
@@ -31,7 +31,13 @@ class LoopToScf(ModulePass):
         symbols = Names(data(other, "sym_name") for other in op.ops if other.name == "func.func")
 
         def lowered(_: Operation, scheduling: Scheduling) -> Iterator[Operation]:
-            for part in list(lower(derive(scheduling.program), machine, symbols).ops):
+            program = derive(scheduling.program)
+            if isinstance(machine, GpuTarget):
+                module = to_gpu.lower(program, machine, symbols)
+            else:
+                module = to_scf.lower(program, machine, symbols)
+            op.attributes |= module.attributes
+            for part in list(module.ops):
                 part.detach()
                 yield part
 

@@ -6,7 +6,8 @@
 A function with static buffers gains a last argument, its arena, in which buffers that are never
 live together share bytes. A callee's arena is one more buffer of its caller's, and so is the slab
 from which the workers of a parallel loop take a slice each. Buffers of dynamic size stay on the
-heap, but leave the loops that do not change their size.
+heap, but leave the loops that do not change their size. In a GPU program all this is done for the
+device's memory, which `gpu.alloc` gives.
 """
 
 from __future__ import annotations
@@ -25,6 +26,7 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 from xdsl.traits import IsTerminator
 
+from plait.dialects import gpu
 from plait.dialects.base import clone, location_of, segment_sizes, set_name
 from plait.dialects.builder import Builder
 from plait.dialects.scalars import numpy_type
@@ -33,6 +35,7 @@ from plait.dialects.structure import ancestors, body_of, data, inner_ops, symbol
 from plait.lowering.markers import ARENA, workers_of
 from plait.transforms.patterns import OpPattern, Replacement, apply_patterns
 
+_ALLOCATIONS, _RELEASES = {"memref.alloc", "gpu.alloc"}, {"memref.dealloc", "gpu.dealloc"}
 _ALIGNMENT = 64
 _AT_LEAST = builtin.IntegerAttr(5, builtin.i64)
 
@@ -51,7 +54,7 @@ def plan_memory(module: Operation) -> None:
             if op.name == "func.call":
                 calls[symbol(op, "callee")].append(op)
                 callees[name].append(symbol(op, "callee"))
-            elif op.name == "memref.alloc" and op.operands:
+            elif _is_allocation(op) and op.operands:
                 _hoist(op)
 
     def plan(name: str) -> None:
@@ -71,10 +74,20 @@ def plan_memory(module: Operation) -> None:
         plan(name)
 
 
+def _is_allocation(op: Operation) -> bool:
+    if op.name not in _ALLOCATIONS or len(op.results) > 1 or "hostShared" in op.properties:
+        return False
+    return (op.name == "gpu.alloc") == _is_for_gpu(op)
+
+
+def _is_for_gpu(op: Operation) -> bool:
+    return any(gpu.CONTAINER in outer.attributes for outer in ancestors(op))
+
+
 def _release(alloc: Operation) -> Operation | None:
     """The `memref.dealloc` that ends the buffer's life whenever it began."""
     users = (use.operation for use in alloc.results[0].uses)
-    releases = [user for user in users if user.name == "memref.dealloc"]
+    releases = [user for user in users if user.name in _RELEASES and not user.results]
     return releases[0] if len(releases) == 1 and releases[0].parent is alloc.parent else None
 
 
@@ -88,9 +101,10 @@ def _bytes(size: int) -> builtin.MemRefType[Any]:
 
 def _buffer_around(op: Operation, size: int) -> SSAValue:
     build = _builder_at(op)
-    buffer = build.value("memref.alloc", type=_bytes(size), **segment_sizes((), ()))
+    dialect, groups = ("gpu", [()] * 3) if _is_for_gpu(op) else ("memref", [()] * 2)
+    buffer = build.value(f"{dialect}.alloc", type=_bytes(size), **segment_sizes(*groups))
     with build.at(InsertPoint.after(op)):
-        build.op("memref.dealloc", [buffer])
+        build.op(f"{dialect}.dealloc", [buffer])
     return buffer
 
 
@@ -164,8 +178,8 @@ def _carve(
         start = shift(build, layout.offsets[alloc])
         return [build.value("memref.view", source, start, type=alloc.results[0].type)]
 
-    erase = OpPattern({"memref.dealloc"}, lambda op, _: [] if op in releases else None)
-    apply_patterns(scope, [OpPattern({"memref.alloc"}, view), erase])
+    erase = OpPattern(_RELEASES, lambda op, _: [] if op in releases else None)
+    apply_patterns(scope, [OpPattern(_ALLOCATIONS, view), erase])
 
 
 def _serial_ops(scope: Operation) -> Iterator[Operation]:
@@ -186,7 +200,7 @@ def _spans(scope: Operation) -> dict[Operation, range]:
 
 
 def _static_buffer(op: Operation, spans: dict[Operation, range]) -> _Buffer | None:
-    if op.name != "memref.alloc" or op.operands or (release := _release(op)) is None:
+    if not _is_allocation(op) or op.operands or (release := _release(op)) is None:
         return None
     buffer = op.results[0]
     if not element_name(buffer) or not isinstance(cast(Any, buffer.type).layout, builtin.NoneAttr):

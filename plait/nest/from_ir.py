@@ -178,7 +178,8 @@ class _Reader:
             layout = self._applied(op, "layout", list(map(Affine.of, coordinates(len(shape)))))
         element, caches = element_name(op.results[0]), _optional(op, "caches")
         self.names[op.results[0]] = name
-        buffer = Buffer(name, element, shape, caches=caches, layout=layout, **fields)
+        shared = "shared" in op.properties
+        buffer = Buffer(name, element, shape, caches=caches, layout=layout, shared=shared, **fields)
         first = self.buffers.setdefault(name, buffer)
         same = first is buffer or (first.role == buffer.role and vars(first) == vars(buffer))
         require(same, op, f"differs from the earlier allocation of '{name}'")

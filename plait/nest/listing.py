@@ -114,6 +114,7 @@ class _Lister:
         buffer = self.program.buffers[alloc.buffer]
         shape = ", ".join(map(show.affine, storage_shape(buffer, alloc)))
         parts = [f"allocate {buffer.name}: {buffer.element}{shape and f'[{shape}]'}"]
+        parts += ["shared"] * buffer.shared
         parts += (f"axis {axis} folded to {n}" for axis, n in alloc.folds)
         if buffer.layout is not None:
             logical = ", ".join(coordinates(len(buffer.shape)))
@@ -145,7 +146,9 @@ class _Lister:
             loops.append(body[0])
         for range in (range for loop in loops for range in loop.ranges):
             inside[range.variable] = range.starts[0].substitute(inside)
-        marked = (f" ({_KINDS[loop.kind]})" * (loop.kind != "serial") for loop in loops)
+        marked = (
+            f" ({_KINDS.get(loop.kind, loop.kind)})" * (loop.kind != "serial") for loop in loops
+        )
         names = ", ".join(_names(loop) + mark for loop, mark in zip(loops, marked))
         yield Line(first, depth, "once:", names)
         yield from self.body(loops[-1].body, inside, depth + 1)
@@ -165,7 +168,9 @@ class _Lister:
             name = self._short(range.variable, inside)
             inside[range.variable] = Affine.of(name)
             spans.append(f"{name} in {extreme('max', range.starts)}..{extreme('min', range.ends)}")
-        yield Line(loop, depth, f"{_KINDS[loop.kind]} {', '.join(spans)}:", _names(loop))
+        yield Line(
+            loop, depth, f"{_KINDS.get(loop.kind, loop.kind)} {', '.join(spans)}:", _names(loop)
+        )
         if any(loop.peeled):
             code = "peel {} trips in front and {} at the back".format(*loop.peeled)
             yield Line(loop, depth + 1, code)

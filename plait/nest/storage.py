@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import prod
 
 from plait.nest.affine import Affine, between
 from plait.nest.facts import Facts
@@ -19,6 +20,11 @@ def box(extents: Sequence[Affine]) -> list[Affine]:
     """The constraints that keep `coordinates` inside these extents."""
     pairs = zip(coordinates(len(extents)), extents)
     return [c for name, extent in pairs for c in between(0, Affine.of(name), extent)]
+
+
+def static_size(shape: Sequence[Affine]) -> int | None:
+    dynamic = any(extent.terms for extent in shape)
+    return None if dynamic else prod(max(extent.constant, 0) for extent in shape)
 
 
 def held_extents(buffer: Buffer, alloc: Alloc | None) -> tuple[Affine, ...]:

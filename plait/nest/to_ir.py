@@ -156,6 +156,8 @@ class _Writer:
             known["layout"] = builtin.AffineMapAttr(layout)
         if buffer.caches is not None:
             known["caches"] = builtin.StringAttr(buffer.caches)
+        if buffer.shared:
+            known["shared"] = builtin.UnitAttr()
         return known
 
     def _data(self, buffer: Buffer) -> None:

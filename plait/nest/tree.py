@@ -25,7 +25,9 @@ from plait.nest.facts import Facts
 from plait.nest.folding import rewrite
 from plait.support.diagnostics import Location
 
-LoopKind = Literal["serial", "unroll", "vector", "parallel"]
+Binding = Literal["block.x", "block.y", "block.z", "thread.x", "thread.y", "thread.z", "threads"]
+"""An axis of a GPU's grid or of its blocks, or else all the threads of a block, in turns."""
+LoopKind = Literal["serial", "unroll", "vector", "parallel"] | Binding
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +45,8 @@ class Buffer:
     """The buffer whose elements this one holds copies of, at the same coordinates."""
     layout: tuple[Affine, ...] | None = None
     """Storage coordinates, from `d0`, `d1`, …: the logical ones less the allocation's origin."""
+    shared: bool = False
+    """A cache of which all the threads of a GPU's block have one copy."""
 
 
 @dataclass(frozen=True)
@@ -272,6 +276,24 @@ class Loop(_Parent):
     @property
     def variables(self) -> tuple[str, ...]:
         return tuple(range.variable for range in self.ranges)
+
+    @property
+    def on_blocks(self) -> bool:
+        return self.kind.startswith("block")
+
+    @property
+    def on_threads(self) -> bool:
+        return self.kind.startswith("thread")
+
+    @property
+    def is_bound(self) -> bool:
+        return self.on_blocks or self.on_threads
+
+    def inside(self, facts: Facts) -> Facts:
+        """The facts in a trip, from those around the loop."""
+        for range in self.ranges:
+            facts = facts.within(range.variable, range.starts, range.ends)
+        return facts
 
     def label_for(self, stage: str) -> str:
         return dict(self.aliases).get(stage, self.label)

@@ -111,7 +111,7 @@ def test_a_refused_plan_takes_its_remarks_with_it(monkeypatch):
         write.remark([survey.stage], "a thought of the refused plan")
         raise plait.ScheduleError("no")
 
-    monkeypatch.setattr("plait.autoschedule.fusion.vectorize_stage", refuse)
+    monkeypatch.setattr("plait.autoschedule.cpu.fusion.vectorize_stage", refuse)
     story = told(total())["total"]
     assert "a plan was refused: no" in story and "a thought" not in story
 

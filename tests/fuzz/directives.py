@@ -3,7 +3,7 @@
 from plait.dialects.sched import SIGNATURES
 from plait.nest.tree import Loop
 
-NAMES = [name for name in SIGNATURES if name != "numerics"]
+NAMES = [name for name in SIGNATURES if name not in ("numerics", "bind", "sequential")]
 _WEIGHTS = {"split": 2, "reorder": 2, "compute_at": 4, "reuse_at": 3, "vectorize": 2, "parallel": 2}
 _SIZES = [1, 2, 2, 3, 4, 4, 5, 8, 16]
 _CONDITIONS = ["extent % 8 == 0", "extent <= 8", "extent >= 3 and extent < 16"]

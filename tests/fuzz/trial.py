@@ -94,7 +94,9 @@ def _run_schedule(random, blank, chosen, expected, tally, steps, log):
     replayed = plait.Schedule(blank)
     replayed.apply(kernel.schedule)
     again = derive(replayed._scheduling.program)
-    assert _structure(again) == _structure(kernel._program), "the schedule's text gives other loops"
+    assert _structure(again) == _structure(kernel._plan.program), (
+        "the schedule's text gives other loops"
+    )
 
 
 def _structure(value):

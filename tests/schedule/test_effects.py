@@ -127,7 +127,7 @@ def test_reuse_along_a_split_loop(part, rows):
 def test_a_reuse_buffer_loads_each_element_once():
     s = plait.Schedule(window(size=9, taps=5))
     lines = s.reuse_at("image", "conv.y")
-    program = plait.compile(s, auto=False)._program
+    program = plait.compile(s, auto=False)._plan.program
     assert _points_run(program.body, lines, {}) == 9 * 9
 
 

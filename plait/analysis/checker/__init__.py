@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import replace
 
+from plait.analysis.checker.bindings import check_bindings
 from plait.analysis.checker.caches import check_cache
 from plait.analysis.checker.context import Context, Illegal
 from plait.analysis.checker.coverage import check_points
@@ -27,7 +28,10 @@ def check(program: Program, changed: Collection[Node] | None = None) -> list[str
     `changed` holds the top-level nodes that differ from a program that has passed already.
     """
     changed = set(program.body if changed is None else changed)
-    check_loops([node for node in program.body if node in changed])
+    nests = [node for node in program.body if node in changed]
+    check_loops(nests)
+    for nest in nests:
+        check_bindings(nest, program)
     return list(dict.fromkeys(_check_variants(program, changed)))
 
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import product
+from typing import NamedTuple
 
 from plait.analysis.checker.context import Context, Illegal
 from plait.analysis.checker.coverage import allow_regrouping
@@ -16,10 +18,12 @@ from plait.analysis.checker.statements import (
     element_text,
     equal,
     precedes,
+    statements_of,
 )
-from plait.analysis.isl import Point, find
+from plait.analysis.isl import Point, Unproved, find
 from plait.nest.affine import Affine
-from plait.nest.tree import Access
+from plait.nest.threads import terms_loop
+from plait.nest.tree import Access, Alloc, Loop, Node, Program
 
 
 def _conflicts(a: Statement, b: Statement, buffers: Sequence[str]) -> list[tuple[Access, Access]]:
@@ -81,37 +85,85 @@ def check_order(context: Context, buffer: str) -> None:
                         )
 
 
+def _is_concurrent(statement: Statement, depth: int) -> bool:
+    """Whether nothing orders a level's trips. No block waits for another in a loop around it."""
+    loop = statement.levels[depth].loop
+    if loop is None:
+        return False
+    around, inside = statement.levels[:depth], statement.levels[depth:]
+    in_launch = any(level.loop and level.loop.is_bound for level in around)
+    spans_blocks = in_launch and any(level.loop and level.loop.on_blocks for level in inside)
+    return loop.kind == "parallel" or loop.is_bound or spans_blocks
+
+
+class _Race(NamedTuple):
+    statement: Statement
+    access: Access
+    example: str
+
+
+def _races(statements: Sequence[Statement], buffer: str, depth: int) -> Iterator[_Race]:
+    """Conflicts between two trips of the level that these statements share."""
+    users = [s for s in statements if buffer in s.stage.reads | s.stage.writes]
+    for a, b in product(users, users):
+        view = b.other(depth)
+        order = a.view.variables[depth] - view.variables[depth] - 1
+        for x, y in _conflicts(a, b, [buffer]):
+            same = a.same_cell(buffer, a.view.element(x), view.element(y))
+            if (point := find([*a.view.where(x), *view.where(y), *same, order])) is not None:
+                yield _Race(a, x, _example(a.view, x, b, view, y, point))
+
+
+def _written_across(statements: Sequence[Statement], depth: int) -> list[str]:
+    return sorted({b for s in statements for b in s.stage.writes if s.scope(b) <= depth})
+
+
+def carried(program: Program, nest: Node, loop: Loop) -> set[str]:
+    """The buffers from outside a loop of a derived top-level nest through which the loop's trips
+    may depend on each other."""
+    held = {node.buffer: (node, 0) for node in program.body if isinstance(node, Alloc)}
+    statements = statements_of(nest, held)
+    inside = [s for s in statements if any(level.loop is loop for level in s.levels)]
+    depths = [n for s in inside[:1] for n, level in enumerate(s.levels) if level.loop is loop]
+    found = set[str]()
+    for depth in depths:
+        for buffer in _written_across(inside, depth):
+            with suppress(Unproved):
+                if not any(_races(inside, buffer, depth)):
+                    continue
+            found.add(buffer)
+    return found
+
+
 def check_races(context: Context) -> None:
     inside: dict[Level, list[Statement]] = {}
     for statement in context.changed:
-        for level in statement.levels:
-            if level.loop and level.loop.kind in ("parallel", "vector"):
+        for depth, level in enumerate(statement.levels):
+            if _is_concurrent(statement, depth) or (level.loop and level.loop.kind == "vector"):
                 inside.setdefault(level, []).append(statement)
     for level, statements in inside.items():
         depth = statements[0].levels.index(level)
-        written = {b for s in statements for b in s.stage.writes if s.scope(b) <= depth}
-        for buffer in sorted(written):
-            users = [s for s in statements if buffer in s.stage.reads | s.stage.writes]
-            for a, b in product(users, users):
-                _check_race(context, a, b, buffer, depth)
+        for buffer in _written_across(statements, depth):
+            for race in _races(statements, buffer, depth):
+                _accept_as_reduction(context, race, level)
 
 
-def _check_race(context: Context, a: Statement, b: Statement, buffer: str, depth: int) -> None:
-    view, loop = b.other(depth), a.levels[depth].loop
+def _accept_as_reduction(context: Context, race: _Race, level: Level) -> None:
+    """Lanes and threads can share the terms of one element, and then join their results."""
+    a, loop, advice = race.statement, level.loop, []
     assert loop is not None
-    order = a.view.variables[depth] - view.variables[depth] - 1
-    for x, y in _conflicts(a, b, [buffer]):
-        same = a.same_cell(buffer, a.view.element(x), view.element(y))
-        if (point := find([*a.view.where(x), *view.where(y), *same, order])) is None:
-            continue
-        example = _example(a.view, x, b, view, y, point)
-        variable = a.levels[depth].variable
-        one_element = all(i and variable not in i.variables for i in a.view.element(x))
-        innermost = loop.body == (a.stage,) and variable == loop.variables[-1]
-        if loop.kind == "vector" and innermost and a.stage.reduction and one_element:
-            allow_regrouping(context, a, example)
+    one_element = all(i and level.variable not in i.variables for i in a.view.element(race.access))
+    if a.stage.reduction and one_element:
+        innermost = loop.body == (a.stage,) and level.variable == loop.variables[-1]
+        if (loop.kind == "vector" and innermost) or (loop.on_threads and terms_loop(loop)):
+            allow_regrouping(context, a, race.example)
             return
-        raise Illegal(f"the iterations of {loop.name} depend on each other", a.stage, example)
+        if loop.on_threads:
+            advice = ["threads can share a reduction's terms, if the loop holds nothing else"]
+        elif loop.on_blocks:
+            advice = ["rfactor gives each block a partial result of its own"]
+    message = f"the iterations of {loop.name} depend on each other"
+    raise Illegal(message, a.stage, race.example, *advice)
 
 
 def check_guarding(context: Context) -> None:
@@ -125,8 +177,8 @@ def check_guarding(context: Context) -> None:
         if _keeps_source_order(check, later, in_text) or _is_merged_in(check, later):
             continue
         ways = list(earlier(check, later, 0, in_text))
-        for depth, level in enumerate(check.levels[: common_depth(check, later)]):
-            if level.loop and level.loop.kind == "parallel":
+        for depth in range(common_depth(check, later)):
+            if _is_concurrent(check, depth):
                 view = later.other(depth)
                 ways.append((view, [view.variables[depth] - check.view.variables[depth] - 1]))
         shared = [name for name in check.stage.axes if name in later.stage.axes]

@@ -22,25 +22,27 @@ from plait.dialects.shapes import INDEX
 from plait.lowering.load_time import phases
 from plait.lowering.to_scf.code import Code, type_of
 from plait.lowering.to_scf.loops import Nests
-from plait.lowering.to_scf.memory import memory_type, static_size, stored_element
+from plait.lowering.to_scf.memory import memory_type, stored_element
 from plait.lowering.to_scf.scope import Scope, Storage
 from plait.nest.affine import Affine
-from plait.nest.storage import storage_shape
+from plait.nest.storage import static_size, storage_shape
 from plait.nest.tree import Alloc, Body, Buffer, Node, Parent, Program
 from plait.support.names import Names
 from plait.targets import CpuTarget
+from plait.transforms.launches.consent import require_no_gpu
 
 
 def lower(program: Program, target: CpuTarget, symbols: Names | None = None) -> Module:
     """Programs that are to share a module must share their `symbols`."""
-    return _ModuleBuilder(program, target, symbols or Names()).build()
+    require_no_gpu(program)
+    return ModuleBuilder(program, target, symbols or Names()).build()
 
 
-class _ModuleBuilder:
+class ModuleBuilder:
     def __init__(self, program: Program, target: CpuTarget, symbols: Names) -> None:
         self.program, self.target = program, target
         self._ops: list[Operation] = []
-        self._symbols = symbols
+        self.symbols = symbols
         symbols.reserve([program.name, f"{program.name}.init"])
         self._globals: dict[str, tuple[str, Attribute, tuple[Affine, ...]]] = {}
         self._kernels: dict[tuple[object, ...], str] = {}
@@ -56,15 +58,19 @@ class _ModuleBuilder:
             buffer = program.buffers[alloc.buffer]
             self._define_global(buffer, storage_shape(buffer, alloc))
         if once:
-            code = Code()
-            _Entry(code, self).sequence(once, self._with_globals(code, Scope(), once))
-            self._add_function(f"{program.name}.init", code)
+            init = self.top_level()
+            init.sequence(once, self._with_globals(init.code, Scope(), once))
+            self._add_function(f"{program.name}.init", init.code)
         self._add_entry(each_call)
         return Module(self._ops)
 
+    def top_level(self) -> Nests:
+        """What emits the body of the entry, or of its initialiser."""
+        return _Entry(self)
+
     def _define_global(self, buffer: Buffer, shape: tuple[Affine, ...]) -> None:
         size, stored = static_size(shape) or 0, stored_element(buffer.element)
-        symbol, type = self._symbols.claim(buffer.name), memory_type(buffer.element, size)
+        symbol, type = self.symbols.claim(buffer.name), memory_type(buffer.element, size)
         properties: dict[str, Attribute] = {
             "sym_name": builtin.StringAttr(symbol),
             "sym_visibility": builtin.StringAttr("private"),
@@ -90,7 +96,8 @@ class _ModuleBuilder:
         return scope
 
     def _add_entry(self, body: Body) -> None:
-        program, code, scope = self.program, Code(), Scope()
+        program, entry, scope = self.program, self.top_level(), Scope()
+        code = entry.code
         arguments = [program.buffers[port.buffer] for port in program.arguments]
         results = [program.buffers[port.buffer] for port in program.results]
         dynamic = [buffer for buffer in results if static_size(buffer.shape) is None]
@@ -110,7 +117,6 @@ class _ModuleBuilder:
             scope.values[size] = parameter(INDEX)
         scope = passed_in(scope, (buffer for buffer in results if buffer not in dynamic))
         scope = self._with_globals(code, scope.assuming(sizes), body)
-        entry = _Entry(code, self)
         scope = entry.sequence((*(Alloc(buffer.name) for buffer in dynamic), *body), scope)
         returned: list[SSAValue] = []
         for buffer in dynamic:
@@ -133,15 +139,11 @@ class _ModuleBuilder:
     def kernel(self, node: Node, scope: Scope) -> tuple[str, list[SSAValue]]:
         """The function that runs a top-level nest, and what to pass it."""
         code = Code()
-        code.foreign = {*scope.values.values(), *(s.memory for s in scope.storage.values())}
-        variables = {key: value for key, value in scope.values.items() if _is_variable(key)}
-        inside = scope.nested()
-        inside.values.maps[:] = [{}, variables]
-        Nests(code, self.program, self.target).versioned((node,), inside)
-        key = tuple(_fingerprint(code.block, {}))
+        Nests(code, self.program, self.target).versioned((node,), scope.captured(code))
+        key = tuple(fingerprint(code.block, {}))
         if key not in self._kernels:
             names = [stage.name for stage in node.stages if not stage.internal] or ["check"]
-            self._kernels[key] = self._symbols.claim(f"{self.program.name}.{names[-1]}")
+            self._kernels[key] = self.symbols.claim(f"{self.program.name}.{names[-1]}")
             self._add_function(self._kernels[key], code, private=True)
         return self._kernels[key], list(code.captured)
 
@@ -149,8 +151,8 @@ class _ModuleBuilder:
 class _Entry(Nests):
     """Emits the top level, where each nest is a call."""
 
-    def __init__(self, code: Code, module: _ModuleBuilder) -> None:
-        super().__init__(code, module.program, module.target)
+    def __init__(self, module: ModuleBuilder) -> None:
+        super().__init__(Code(), module.program, module.target)
         self._module = module
 
     def node(self, node: Node, scope: Scope) -> None:
@@ -162,11 +164,7 @@ class _Entry(Nests):
             super().node(node, scope)
 
 
-def _is_variable(key: object) -> bool:
-    return isinstance(key, Affine) and [key] == [Affine.of(name) for name in key.variables]
-
-
-def _fingerprint(block: Block, numbers: dict[SSAValue, int]) -> Iterable[object]:
+def fingerprint(block: Block, numbers: dict[SSAValue, int]) -> Iterable[object]:
     """What a block does, apart from where it was written. A failed check does tell where."""
     numbers.update({arg: len(numbers) + n for n, arg in enumerate(block.args)})
     yield tuple(block.arg_types)
@@ -177,5 +175,5 @@ def _fingerprint(block: Block, numbers: dict[SSAValue, int]) -> Iterable[object]
             yield location_of(op)
         numbers.update({result: len(numbers) + n for n, result in enumerate(op.results)})
         for inner in (inner for region in op.regions for inner in region.blocks):
-            yield from _fingerprint(inner, numbers)
+            yield from fingerprint(inner, numbers)
     yield None

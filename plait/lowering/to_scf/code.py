@@ -13,13 +13,14 @@ from xdsl.rewriter import InsertPoint
 
 from plait.dialects.arith import FLOAT_PREDICATES, INTEGER_PREDICATES
 from plait.dialects.attributes import KeywordAttr
-from plait.dialects.base import int_array
+from plait.dialects.base import int_array, segment_sizes
 from plait.dialects.builder import Builder
 from plait.dialects.scalars import scalar_type
 from plait.dialects.shapes import INDEX
 from plait.lowering.markers import UNROLL
 from plait.lowering.to_scf.scope import LANE, Scope
 from plait.nest.affine import Affine, normalized, solved_for
+from plait.nest.expr import Expr
 
 
 @cache
@@ -41,6 +42,9 @@ def _predicate(op: str, keyword: str) -> Attribute:
 class Code(Builder):
     """The body of one function. A value from another function becomes an argument."""
 
+    stack_bytes: float = 4096
+    """A buffer up to this size may be on the stack, from where LLVM can move it to registers."""
+
     def __init__(self) -> None:
         self.block = Block()
         super().__init__(InsertPoint.at_end(self.block))
@@ -59,6 +63,16 @@ class Code(Builder):
             with self.at(InsertPoint.at_start(self.block)):
                 self._constants[key] = self.constant(value, scalar_type(element))
         return self._constants[key]
+
+    def heap(self, type: Attribute, sizes: Sequence[SSAValue] = ()) -> SSAValue:
+        return self.value("memref.alloc", *sizes, type=type, **segment_sizes(sizes, ()))
+
+    def release(self, memory: SSAValue) -> None:
+        self.op("memref.dealloc", [memory])
+
+    def alignment(self, offset: Expr, element: str, width: int) -> dict[str, Attribute]:
+        """What a vector access at this offset is to say of its address. A CPU need not know."""
+        return {}
 
     def spread(self, value: SSAValue, width: int | None) -> SSAValue:
         """The value in every lane, if it is a scalar and a vector is wanted."""
@@ -165,9 +179,11 @@ class Code(Builder):
         return op
 
     @contextmanager
-    def loop(self, start: SSAValue, end: SSAValue, unroll: bool = False) -> Iterator[SSAValue]:
+    def loop(
+        self, start: SSAValue, end: SSAValue, unroll: bool = False, step: SSAValue | None = None
+    ) -> Iterator[SSAValue]:
         body = Block(arg_types=[INDEX])
-        op = self.op("scf.for", [start, end, self.number(1)], blocks=[body])
+        op = self.op("scf.for", [start, end, step or self.number(1)], blocks=[body])
         if unroll:
             op.attributes[UNROLL] = builtin.UnitAttr()
         with self.at(body):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from xdsl.ir import SSAValue
@@ -58,15 +58,24 @@ def reduce_across_lanes(
             write(code, places[-1], evaluate(join.identity), in_lanes)
             scope = scope.holding(storage)
         run((accumulating_in(stage, partials, ()),), scope)
-        for store, place, join in zip(scope.specialised(stage).stores, places, joins):
-            element = store.value.type
-            total = _joined(code, read(code, place, in_lanes), join.op, element, width)
-            running = evaluate(load(store.buffer, store.indices, element))
-            result = code.apply(join.op, (running, total), element)
-            write(code, Place(scope.storage[store.buffer], store.indices, scope), result, evaluate)
+        totals = [
+            _joined(code, read(code, place, in_lanes), join.op, buffer.element, width)
+            for buffer, place, join in zip(partials, places, joins)
+        ]
+        add_to_result(code, scope, stage, totals)
 
     outer = [scope.resolve(guard) for guard in stage.guards if variable not in guard.variables]
     guarded(code, scope, outer, emit)
+
+
+def add_to_result(code: Code, scope: Scope, stage: Stage, totals: Sequence[SSAValue]) -> None:
+    """Join a reduction's running values with the totals of some more of its terms."""
+    evaluate = Evaluator(code, scope)
+    for store, total, join in zip(scope.specialised(stage).stores, totals, combiners(stage) or ()):
+        element = store.value.type
+        running = evaluate(load(store.buffer, store.indices, element))
+        result = code.apply(join.op, (running, total), element)
+        write(code, Place(scope.storage[store.buffer], store.indices, scope), result, evaluate)
 
 
 def _joined(code: Code, vector: SSAValue, op: str, element: str, width: int) -> SSAValue:

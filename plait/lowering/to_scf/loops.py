@@ -9,12 +9,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial, reduce
-from typing import cast
+from typing import NamedTuple
 
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, SSAValue
 
 from plait.dialects.base import segment_sizes
 from plait.dialects.shapes import INDEX
+from plait.dialects.structure import producer
 from plait.lowering.to_scf.code import Code, width_of
 from plait.lowering.to_scf.lane_reductions import CHAINS, folds_across_lanes, reduce_across_lanes
 from plait.lowering.to_scf.memory import Place, allocate, write
@@ -28,7 +29,7 @@ from plait.nest.expr import load
 from plait.nest.projection import Bounds, range_of
 from plait.nest.storage import storage_shape
 from plait.nest.tree import Alloc, Body, Case, If, Let, Loop, Node, Program, Stage, While, walk
-from plait.targets import CpuTarget
+from plait.targets import Target
 
 Emit = Callable[[Scope], None]
 
@@ -41,8 +42,16 @@ def power_of_two(count: int) -> int:
     return 1 << max(count - 1, 0).bit_length()
 
 
+class Numbering(NamedTuple):
+    """The trips of several variables together, counted from 0."""
+
+    total: SSAValue
+    enter: Callable[[SSAValue], Scope]
+    """Defines the variables for the trip of a number."""
+
+
 class Nests:
-    def __init__(self, code: Code, program: Program, target: CpuTarget) -> None:
+    def __init__(self, code: Code, program: Program, target: Target) -> None:
         self.code, self.program, self.target = code, program, target
 
     def body(self, body: Body, scope: Scope) -> None:
@@ -53,11 +62,7 @@ class Nests:
         """Each buffer is allocated just before its first use, and freed just after its last."""
         pending: dict[str, Alloc] = {}
         last = {name: node for node in body for name in node.reads | node.writes}
-        tested = {
-            n.source if isinstance(n, Let) else n.flag
-            for n in body
-            if isinstance(n, Let | If | While)
-        }
+        tested = self.tested_in(body)
         freed: dict[Node, list[SSAValue]] = {}
         for node in body:
             if isinstance(node, Alloc):
@@ -67,16 +72,24 @@ class Nests:
                 storage = self.allocation(pending.pop(name), scope, body, may_stack)
                 scope = scope.holding(storage)
                 if name in tested:
-                    # In a trip that its stage skips, a branch or a size still needs some value.
-                    zero = self.code.number(0, storage.buffer.element)
-                    write(self.code, Place(storage, (), scope), zero, Evaluator(self.code, scope))
-                on_heap = cast(Operation, storage.memory.owner).name == "memref.alloc"
+                    self.clear(storage, scope)
+                on_heap = producer(storage.memory, "memref.alloc", "gpu.alloc")
                 if on_heap and storage.buffer.role == "temporary":
                     freed.setdefault(last[name], []).append(storage.memory)
             self.node(node, scope)
             for memory in freed.pop(node, ()):
-                self.code.op("memref.dealloc", [memory])
+                self.code.release(memory)
         return scope
+
+    @staticmethod
+    def tested_in(body: Body) -> set[str]:
+        deciding = (node for node in body if isinstance(node, Let | If | While))
+        return {node.source if isinstance(node, Let) else node.flag for node in deciding}
+
+    def clear(self, storage: Storage, scope: Scope) -> None:
+        """In a trip that its stage skips, a branch or a size still needs some value."""
+        zero = self.code.number(0, storage.buffer.element)
+        write(self.code, Place(storage, (), scope), zero, Evaluator(self.code, scope))
 
     def allocation(
         self, alloc: Alloc, scope: Scope, body: Body = (), may_stack: bool = False
@@ -97,7 +110,7 @@ class Nests:
             case Stage():
                 emit_stage(code, scope, node, self.program.numerics == "relaxed")
             case Let():
-                value = self._scalar(node.source, scope)
+                value = self.scalar(node.source, scope)
                 if value.type != INDEX:
                     value = code.apply("arith.index_cast", [value], "index")
                 scope.values[Affine.of(node.symbol)] = value
@@ -109,7 +122,7 @@ class Nests:
                 head, body, inside = Block(), Block(), scope.defining(node.variable, Affine(0))
                 with code.at(head):
                     self.body(node.head, inside)
-                    code.op("scf.condition", [self._scalar(node.flag, inside.nested())])
+                    code.op("scf.condition", [self.proceeds(node, inside.nested())])
                 with code.at(body):
                     self.body(node.body, inside)
                     code.op("scf.yield")
@@ -118,15 +131,18 @@ class Nests:
                 for part in peeled_parts(node, scope):
                     self.node(part, scope)
             case Loop(kind="parallel"):
-                self._parallel(node, scope)
+                self.parallel(node, scope)
             case Loop():
-                self._ranges(node, 0, scope)
+                self.ranges(node, 0, scope)
 
-    def _scalar(self, name: str, scope: Scope) -> SSAValue:
+    def scalar(self, name: str, scope: Scope) -> SSAValue:
         return Evaluator(self.code, scope)(load(name, (), self.program.buffers[name].element))
 
+    def proceeds(self, loop: While, scope: Scope) -> SSAValue:
+        return self.scalar(loop.flag, scope)
+
     def _branch(self, node: If, scope: Scope) -> None:
-        code, flag = self.code, self._scalar(node.flag, scope)
+        code, flag = self.code, self.scalar(node.flag, scope)
 
         if scope.lanes is None or not width_of(flag):
             otherwise = partial(self.body, node.otherwise, scope) if node.otherwise else None
@@ -138,9 +154,12 @@ class Nests:
     def versioned(self, body: Body, scope: Scope, variables: Iterable[str] | None = None) -> None:
         """Emit a body apart for its steady state, as far as that depends on these variables."""
         tests = steady_state(body, scope) if scope.detours < _MOST_DETOURS else []
-        tests = [test for test in tests if LANE not in test.variables]
+        tests = [test for test in tests if self.may_version_on(test)]
         tests = [t for t in tests if variables is None or not t.variables.isdisjoint(variables)]
         self._either(tests, body, body, scope, self.body)
+
+    def may_version_on(self, test: Affine) -> bool:
+        return LANE not in test.variables
 
     def _either(
         self,
@@ -160,19 +179,19 @@ class Nests:
             partial(emit, otherwise, replace(general, detours=scope.detours + 1)),
         )
 
-    def _trip(self, loop: Loop, scope: Scope) -> None:
+    def trip(self, loop: Loop, scope: Scope) -> None:
         emit_prefetches(self.code, scope, loop, self.serial)
         if loop.kind == "unroll":
             self.body(loop.body, scope)
         else:
             self.versioned(loop.body, scope, loop.variables)
 
-    def _ranges(self, loop: Loop, depth: int, scope: Scope) -> None:
+    def ranges(self, loop: Loop, depth: int, scope: Scope) -> None:
         if depth == len(loop.ranges):
-            self._trip(loop, scope)
+            self.trip(loop, scope)
             return
         variable, bounds = loop.ranges[depth].variable, scope.bounds(loop.ranges[depth])
-        inner = partial(self._ranges, loop, depth + 1)
+        inner = partial(self.ranges, loop, depth + 1)
         span = bounds.span(scope.facts)
         if span and span[1] <= 1:
             guarded(
@@ -187,9 +206,13 @@ class Nests:
         else:
             self.serial(variable, bounds, scope, inner)
 
-    def serial(self, variable: str, bounds: Bounds, scope: Scope, inner: Emit) -> None:
+    def serial(
+        self, variable: str, bounds: Bounds, scope: Scope, inner: Emit, unroll: bool = False
+    ) -> None:
         start = self.code.extreme("maxsi", bounds.starts, scope)
-        with self.code.loop(start, self.code.extreme("minsi", bounds.ends, scope)) as counter:
+        with self.code.loop(
+            start, self.code.extreme("minsi", bounds.ends, scope), unroll
+        ) as counter:
             inside = scope.nested().counting(variable, bounds)
             inside.values[Affine.of(variable)] = counter
             inner(inside)
@@ -229,7 +252,7 @@ class Nests:
             variable, widest, scope, lambda inside: guarded(self.code, inside, tests, inner)
         )
 
-    def _parallel(self, loop: Loop, scope: Scope) -> None:
+    def parallel(self, loop: Loop, scope: Scope) -> None:
         code, counted, tests = self.code, [], []
         for range in loop.ranges:
             bounds = scope.bounds(range)
@@ -242,9 +265,17 @@ class Nests:
         if counted:
             guarded(code, scope, tests, partial(self._distributed, loop, counted))
         else:
-            guarded(code, scope, tests, partial(self._trip, loop))
+            guarded(code, scope, tests, partial(self.trip, loop))
 
     def _distributed(self, loop: Loop, ranges: Sequence[tuple[str, Bounds]], scope: Scope) -> None:
+        code, numbering = self.code, self.numbering(ranges, scope)
+        limits, block = [code.number(0), numbering.total, code.number(1)], Block(arg_types=[INDEX])
+        code.op("scf.parallel", limits, properties=segment_sizes([0], [0], [0], []), blocks=[block])
+        with code.at(block):
+            self.trip(loop, numbering.enter(block.args[0]))
+            code.op("scf.reduce")
+
+    def numbering(self, ranges: Sequence[tuple[str, Bounds]], scope: Scope) -> Numbering:
         code = self.code
 
         def arith(name: str, a: SSAValue, b: SSAValue) -> SSAValue:
@@ -261,19 +292,18 @@ class Nests:
             counts.append(
                 count if _is_positive(bounds, scope) else arith("maxsi", count, code.number(0))
             )
-        limits = [code.number(0), reduce(partial(arith, "muli"), counts), code.number(1)]
-        block = Block(arg_types=[INDEX])
-        code.op("scf.parallel", limits, properties=segment_sizes([0], [0], [0], []), blocks=[block])
-        with code.at(block):
-            inside, rest = scope.nested(), block.args[0]
+
+        def enter(rest: SSAValue) -> Scope:
+            inside = scope.nested()
             for position in reversed(range(len(ranges))):
                 own = arith("remui", rest, counts[position]) if position else rest
                 rest = arith("divui", rest, counts[position]) if position else rest
                 inside.values[Affine.of(ranges[position][0])] = arith("addi", starts[position], own)
             for variable, bounds in ranges:
                 inside = inside.counting(variable, bounds)
-            self._trip(loop, inside)
-            code.op("scf.reduce")
+            return inside
+
+        return Numbering(reduce(partial(arith, "muli"), counts or [code.number(1)]), enter)
 
     def _vector(self, loop: Loop, variable: str, bounds: Bounds, scope: Scope) -> None:
         span = bounds.span(scope.facts)

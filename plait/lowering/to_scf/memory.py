@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, reduce
-from math import prod
 
 from xdsl.dialects import builtin
 from xdsl.ir import Attribute, SSAValue
@@ -18,10 +17,7 @@ from plait.lowering.to_scf.scope import LANE, Lanes, Scope, Storage
 from plait.nest.affine import Affine, negation
 from plait.nest.expr import Expr, index
 from plait.nest.folding import apply, at_indices
-from plait.nest.storage import coordinates
-
-STACK_BYTES = 4096
-"""A buffer up to this size may be on the stack, from where LLVM can move it to registers."""
+from plait.nest.storage import coordinates, static_size
 
 _WIDEST_STRIDE = 4
 """Up to this stride, loading all that lies between and dropping some of it beats a gather."""
@@ -39,19 +35,15 @@ def memory_type(element: str, size: int | None) -> Attribute:
     return builtin.MemRefType(type_of(stored_element(element)), [DYNAMIC if size is None else size])
 
 
-def static_size(shape: Sequence[Affine]) -> int | None:
-    dynamic = any(extent.terms for extent in shape)
-    return None if dynamic else prod(max(extent.constant, 0) for extent in shape)
-
-
 def allocate(
     code: Code, scope: Scope, element: str, shape: Sequence[Affine], may_stack: bool
 ) -> SSAValue:
     size = static_size(shape)
     if size is not None:
-        small = may_stack and size * numpy_type(element).itemsize <= STACK_BYTES
-        op = "memref.alloca" if small else "memref.alloc"
-        return code.value(op, type=memory_type(element, size), **segment_sizes((), ()))
+        memref = memory_type(element, size)
+        if may_stack and size * numpy_type(element).itemsize <= code.stack_bytes:
+            return code.value("memref.alloca", type=memref, **segment_sizes((), ()))
+        return code.heap(memref)
     extents = [code.extreme("maxsi", [extent, Affine(0)], scope) for extent in shape]
     rough = [code.apply("arith.index_cast", [extent], "i64") for extent in extents]
     rough = [code.apply("arith.sitofp", [extent], "f64") for extent in rough]
@@ -59,8 +51,7 @@ def allocate(
     fits = code.apply("arith.cmpf", (total, code.number(2.0**56, "f64")), "i1", "olt")
     code.op("cf.assert", [fits], properties={"msg": builtin.StringAttr("a buffer is too large")})
     count = reduce(lambda a, b: code.apply("arith.muli", (a, b), "index"), extents)
-    groups = segment_sizes([count], ())
-    return code.value("memref.alloc", count, type=memory_type(element, None), **groups)
+    return code.heap(memory_type(element, None), [count])
 
 
 @dataclass(frozen=True)
@@ -88,6 +79,8 @@ class Place:
         if storage.padding:
             room[-1] += storage.padding
         found = list(zip(positions, room))
+        if storage.slot[1] > 1:
+            found.insert(0, (index(storage.slot[0]), Affine(storage.slot[1])))
         return found if storage.lanes == 1 else [*found, (index(LANE), Affine(storage.lanes))]
 
     def offset(self) -> Expr:
@@ -101,9 +94,9 @@ class Place:
         return total
 
     def is_inside(self) -> bool:
-        """Whether every lane's cell exists, on or off."""
+        """Whether every lane's cell exists and may be touched, on or off."""
         proves = self.scope.facts.proves
-        return all(
+        return not self.storage.contended and all(
             position.affine and proves(position.affine) and proves(room - position.affine - 1)
             for position, room in self.positions()
         )
@@ -164,7 +157,8 @@ def _read_stored(code: Code, place: Place, evaluate: Evaluate, stored: str) -> S
     assert lanes is not None
     width, zero = lanes.width, code.number(0, stored)
     if first and step == 1 and mask is None:
-        return code.value("vector.load", memory, evaluate(first), type=type_of(stored, width))
+        vector, aligned = type_of(stored, width), code.alignment(first, stored, width)
+        return code.value("vector.load", memory, evaluate(first), type=vector, **aligned)
     if first and step == 1 and mask:
         passed = code.spread(zero, width)
         return code.value("vector.maskedload", memory, evaluate(first), mask, passed)
@@ -245,4 +239,4 @@ def write(code: Code, place: Place, value: SSAValue, evaluate: Evaluate) -> None
     elif mask and (place.storage.lanes > 1 or not place.spares_only_padding(lanes)):
         code.op("vector.maskedstore", [memory, at, mask, value])
         return
-    code.op("vector.store", [value, memory, at])
+    code.op("vector.store", [value, memory, at], (), code.alignment(first, stored, lanes.width))

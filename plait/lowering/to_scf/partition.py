@@ -88,7 +88,8 @@ def _loop_wishes(loop: Loop, depth: int, scope: Scope) -> Iterator[_Wish]:
         return
     variable, bounds = loop.ranges[depth].variable, scope.bounds(loop.ranges[depth])
     start, count = bounds.span(scope.facts) or (None, 0)
-    whole = loop.kind == "unroll" or (loop.kind == "vector" and count <= WIDEST_VECTOR)
+    is_vector = loop.kind == "vector" and count <= WIDEST_VECTOR
+    whole = loop.kind == "unroll" or is_vector or loop.on_threads
     if start and whole and count > 1:
         yield from (_Wish(start - other) for other in bounds.starts)
         yield from (_Wish(end - start - count) for end in bounds.ends)

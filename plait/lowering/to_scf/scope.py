@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from xdsl.ir import SSAValue
 
@@ -14,6 +15,9 @@ from plait.nest.facts import Facts
 from plait.nest.folding import rewrite
 from plait.nest.projection import Bounds
 from plait.nest.tree import Buffer, Range, Stage
+
+if TYPE_CHECKING:
+    from plait.lowering.to_scf.code import Code
 
 LANE = "@lane"
 """The variable that counts a vector's lanes. Whatever depends on it is a vector."""
@@ -45,6 +49,10 @@ class Storage:
     """Cells after each innermost row, which let whole vectors fit."""
     lanes: int = 1
     """Allocated inside a vector loop, it has a cell for each lane, side by side."""
+    slot: tuple[Affine, int] = (Affine(0), 1)
+    """Which of several copies, one after the other in the memory, is this thread's."""
+    contended: bool = False
+    """Other threads of a GPU write it, so a lane that is off must leave its cell alone."""
 
 
 @dataclass(frozen=True)
@@ -63,10 +71,18 @@ class Scope:
     """Loads that are served from a transposed copy, and the loads of that copy."""
     detours: int = 0
     """How many times the path here took the general version of a loop body."""
+    untested: tuple[Affine, ...] = ()
+    """On a GPU: what a thread has to meet, to have a trip of the loops on threads around here."""
 
     def nested(self) -> Scope:
         """The scope inside a region, whose values are gone after it."""
         return replace(self, values=self.values.new_child())
+
+    def captured(self, code: Code) -> Scope:
+        """The scope inside a new function, which takes as arguments what it uses of this one."""
+        code.foreign = {*self.values.values(), *(s.memory for s in self.storage.values())}
+        variables = {key: value for key, value in self.values.items() if _is_variable(key)}
+        return replace(self, values=ChainMap({}, variables))
 
     def defining(self, variable: str, value: Affine) -> Scope:
         return replace(self, known={**self.known, variable: value})
@@ -111,3 +127,7 @@ class Scope:
 
     def varies(self, expr: Expr) -> bool:
         return LANE in expr.variables or not expr.reads.isdisjoint(self.private)
+
+
+def _is_variable(key: object) -> bool:
+    return isinstance(key, Affine) and [key] == [Affine.of(name) for name in key.variables]

@@ -11,6 +11,7 @@ from weakref import WeakKeyDictionary
 from plait.nest.tree import Body, Node, Program
 from plait.transforms.derive.assembly import assembled
 from plait.transforms.derive.companions import with_companions
+from plait.transforms.derive.cooperation import cooperating
 from plait.transforms.derive.regions import Regions
 from plait.transforms.derive.sliding import relocated
 
@@ -19,7 +20,7 @@ _DERIVED: WeakKeyDictionary[Node, Body] = WeakKeyDictionary()
 
 def derive_node(node: Node, program: Program) -> Body:
     if node not in _DERIVED:
-        regions = Regions(with_companions(node, program), program)
+        regions = Regions(cooperating(with_companions(node, program), program), program)
         while body := relocated(regions):
             regions = Regions(body, program)
         _DERIVED[node] = assembled(regions, regions.body)

@@ -33,7 +33,7 @@ def declared(program: Program) -> Program:
     that would be lost."""
     if not program.derived:
         return program
-    if any(buffer.caches or buffer.layout for buffer in program.buffers.values()):
+    if any(buffer.caches or buffer.layout or buffer.shared for buffer in program.buffers.values()):
         raise _refusal("a buffer is a cache, or has a layout")
     for node, path in walk(program.body):
         if isinstance(node, Stage) and not _is_in_place(node, path):

@@ -7,15 +7,17 @@ Each answer is found on demand from the others, which puts consumers before prod
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
 from plait.nest.affine import Affine, normalized
 from plait.nest.facts import Facts, weeded
 from plait.nest.projection import Bounds, bounds_of, eliminated, hull, range_of
+from plait.nest.threads import thread_loops
 from plait.nest.tree import Access, Alloc, Attached, Body, Loop, Program, Range, Stage
 from plait.support.errors import ScheduleError
+from plait.transforms.derive.cooperation import blind_to, is_shared
 from plait.transforms.derive.sites import sites_of
 
 
@@ -101,11 +103,12 @@ class Regions:
         site = self.sites[loop]
         facts, depth = self.facts(site.loops), len(site.variables) + len(loop.ranges)
         owners = [stage for stage in loop.stages if loop in self.sites[stage].own_loops]
-        ranges = []
+        unseen = blind_to(loop, site.loops, self.program)
+        ranges, limits = [], self._limits(unseen)
         for variable in loop.variables:
-            siblings = [other for other in loop.variables if other != variable]
+            others = [v for each in (*unseen, loop) for v in each.variables if v != variable]
             each = [
-                bounds_of(eliminated(self._projected(stage, depth), siblings), variable)
+                bounds_of(eliminated((*self._projected(stage, depth), *limits), others), variable)
                 for stage in owners
             ]
             # A stage that has no points at all may leave a variable without bounds.
@@ -116,6 +119,13 @@ class Regions:
                 raise ScheduleError(f"could not find bounds for {loop.name} that suit {names}")
             ranges.append(Range(variable, *bounds.tightened(facts)))
         return tuple(ranges)
+
+    def _limits(self, loops: Iterable[Loop]) -> list[Affine]:
+        """The loops' bounds, as constraints."""
+        ranges = (range for loop in loops for range in self.ranges(loop))
+        return [
+            c for r in ranges for c in Bounds(r.starts, r.ends).constraints(Affine.of(r.variable))
+        ]
 
     def _box(self, attached: Attached) -> list[Span]:
         """The box of the buffer that decides what is attached here, in one iteration."""
@@ -135,10 +145,13 @@ class Regions:
         if not users:
             raise ScheduleError(f"{name} would have nothing to do in {site.loops[-1].name}")
         facts, shape = self.facts(site.loops), self.program.buffers[min(buffers)].shape
+        # A shared cache serves all the threads.
+        team = thread_loops(site.loops) if is_shared(attached, self.program) else ()
+        fixed = set(site.variables).difference(*(loop.variables for loop in team))
         uses = [
             use
             for stage in users
-            for use in self._touched(stage, buffers, len(site.variables), bool(attached.follows))
+            for use in self._touched(stage, buffers, fixed, bool(attached.follows))
         ]
         return [
             span_of(hull(list(dict.fromkeys(each)), facts), size, facts, site.variables)
@@ -153,15 +166,13 @@ class Regions:
         return own.reads if own.role == "copy_out" else final_writes(own, attached.stages)
 
     def _touched(
-        self, stage: Stage, buffers: Collection[str], depth: int, only_writes: bool
+        self, stage: Stage, buffers: Collection[str], fixed: Collection[str], only_writes: bool
     ) -> Iterator[list[Bounds]]:
-        """For each access, the bounds of each index with the first `depth` variables fixed."""
+        """For each access, the bounds of each index with some of the variables fixed."""
         (axes, constraints), site = self.points(stage), self.sites[stage]
-        for range in (range for loop in site.loops[: site.hosts] for range in self.ranges(loop)):
-            constraints += (
-                *Bounds(range.starts, range.ends).constraints(Affine.of(range.variable)),
-            )
-        facts, inner = Facts.of(site.variables, constraints), site.variables[depth:]
+        constraints += (*self._limits(site.loops[: site.hosts]),)
+        facts = Facts.of(site.variables, constraints)
+        inner = [variable for variable in site.variables if variable not in fixed]
         accesses: dict[object, Access] = {
             (access.indices, access.conditions): access
             for access in stage.accesses

@@ -59,6 +59,8 @@ _DIRECTIVES: dict[str, tuple[Callable[..., tuple[Program, Any]], str]] = {
     "vectorize": (loops.vectorize, "vectorize {0}"),
     "unroll": (loops.unroll, "unroll {0}"),
     "parallel": (loops.parallel, "make {0} parallel"),
+    "bind": (loops.bind, "bind {0} to {1}"),
+    "sequential": (loops.sequential, "leave {0} to one thread"),
     "inline": (inlining.inline, "inline {0}"),
     "compute_at": (placement.compute_at, "compute {0} at {1}"),
     "reverse_compute_at": (siblings.reverse_compute_at, "compute {0} at the end of {1}"),

@@ -6,11 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from math import inf
 
+from plait.dialects.loop import BINDINGS
 from plait.nest.affine import Affine, between
 from plait.nest.facts import Facts
 from plait.nest.projection import Bounds
 from plait.nest.tree import (
     Attached,
+    Binding,
     Body,
     Loop,
     LoopKind,
@@ -21,19 +23,22 @@ from plait.nest.tree import (
     edited,
     walk,
 )
-from plait.support.diagnostics import note
+from plait.support.diagnostics import nearest, note
 from plait.support.errors import ScheduleError
 from plait.transforms.derive import derive_node
 from plait.transforms.directives.lookup import (
     NamedLoop,
     find_buffer,
     find_loop,
+    find_stage,
     fresh_label,
     replaced,
 )
 
 DEEPEST = 64
-_MARKED = {"parallel": "parallel", "vector": "vectorized", "unroll": "unrolled"}
+_MARKED = {"parallel": "parallel", "vector": "vectorized", "unroll": "unrolled"} | {
+    axis: f"bound to {axis}" for axis in BINDINGS
+}
 
 
 def _swapped(program: Program, place: NamedLoop, new: Node) -> Program:
@@ -99,9 +104,9 @@ def split(program: Program, name: str, size: int) -> tuple[Program, tuple[str, s
     outer, inner = f"{variable}/outer", f"{variable}/inner"
     value = Affine.of(outer) * size + Affine.of(inner)
     body = rebound(loop.body, {variable: value}, between(0, Affine.of(inner), size))
-    # Threads belong outside and lanes inside; unrolling applies to both parts.
-    outer_kind = "serial" if loop.kind == "vector" else loop.kind
-    inner_kind = "serial" if loop.kind == "parallel" else loop.kind
+    # Cores and blocks belong outside, lanes and a block's threads inside, and unrolling in both.
+    outer_kind = "serial" if loop.kind == "vector" or loop.on_threads else loop.kind
+    inner_kind = "serial" if loop.kind == "parallel" or loop.on_blocks else loop.kind
     front, back = (-(-trips // size) for trips in loop.peeled)
 
     def part(suffix: str, variable: str, body: Body, kind: LoopKind) -> Loop:
@@ -251,3 +256,19 @@ def unroll(program: Program, name: str) -> tuple[Program, None]:
 
 def parallel(program: Program, name: str) -> tuple[Program, None]:
     return _marked(program, name, "parallel")
+
+
+def bind(program: Program, name: str, axis: Binding) -> tuple[Program, None]:
+    if axis not in BINDINGS:
+        known = note(f"a loop can be bound to {', '.join(BINDINGS)}")
+        raise ScheduleError(f"there is no axis {axis!r}", notes=[*nearest(axis, BINDINGS), known])
+    place = find_loop(program, name)
+    if place.loop.kind == "parallel":
+        return _swapped(program, place, replace(place.loop, kind=axis)), None
+    return _marked(program, name, axis)
+
+
+def sequential(program: Program, name: str) -> tuple[Program, None]:
+    """Changes no loop: it is the schedule's consent to what a GPU then does with the stage."""
+    find_stage(program, name)
+    return program, None

@@ -27,7 +27,7 @@ from plait.nest.tree import (
     perfect_nest,
     walk,
 )
-from plait.support.diagnostics import note
+from plait.support.diagnostics import nearest, note
 from plait.support.errors import ScheduleError
 from plait.transforms.derive import derive_node
 from plait.transforms.directives.lookup import (
@@ -41,11 +41,14 @@ from plait.transforms.directives.lookup import (
 )
 from plait.transforms.directives.placement import attach
 
+_SPACES = ("local", "shared")
+
 
 def _cache_of(buffer: Buffer, name: str, space: str) -> Buffer:
-    if space != "local":
-        raise ScheduleError(f'a CPU has only the space "local", and not {space!r}')
-    return Buffer(name, buffer.element, buffer.shape, caches=buffer.name)
+    if space not in _SPACES:
+        message = f'the spaces are "local" and "shared", and not {space!r}'
+        raise ScheduleError(message, notes=nearest(space, _SPACES))
+    return Buffer(name, buffer.element, buffer.shape, caches=buffer.name, shared=space == "shared")
 
 
 def _copy(name: str, pairs: Sequence[tuple[Buffer, Buffer]], like: Stage, inward: bool) -> Node:
@@ -103,6 +106,8 @@ def cache_read(
     cache = _cache_of(buffer, fresh_name(program, f"{name}_{space}"), space)
     if where not in program.nests:
         return _cached_in(program, buffer, cache, find_loop(program, where), False), cache.name
+    if cache.shared:
+        raise ScheduleError(f"shared memory lasts for one launch, so name a loop of {where}")
     root = program.nests[where]
     new = (*_filling(buffer, cache, root, where), *_redirected((root,), {name: cache}, False))
     return _with_cache(replaced(program, root, {root: new}), cache), cache.name

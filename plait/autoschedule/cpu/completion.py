@@ -7,15 +7,14 @@ from __future__ import annotations
 
 from math import prod
 
-from plait.autoschedule.survey import ASSUMED_SIZE, Survey
-from plait.autoschedule.writer import Writer
+from plait.autoschedule.cpu.writer import CpuWriter
+from plait.autoschedule.survey import Survey
 from plait.nest.affine import Affine
 from plait.nest.tree import Loop, Node, Stage, walk
-from plait.transforms.directives.lookup import Placed, find_loop, placed_stages
-from plait.transforms.directives.loops import derived_bounds
+from plait.transforms.directives.lookup import Placed, placed_stages
 
 
-def complete(write: Writer, root: Node) -> None:
+def complete(write: CpuWriter, root: Node) -> None:
     names: dict[Loop, tuple[str, Placed]] = {}
     for placed in sorted(placed_stages([root]), key=lambda placed: placed.stage.internal):
         for loop in placed.loops:
@@ -23,7 +22,7 @@ def complete(write: Writer, root: Node) -> None:
     loops = [
         (node, path) for node, path in walk([root]) if isinstance(node, Loop) and node in names
     ]
-    trips = {loop: _trips(write, names[loop][0]) for loop, _ in loops}
+    trips = {loop: write.trips(names[loop][0]) for loop, _ in loops}
     kinds = {loop: loop.kind for loop, _ in loops}
 
     def related(loop: Loop) -> list[Loop]:
@@ -76,19 +75,13 @@ def complete(write: Writer, root: Node) -> None:
                 write.remark(about, f"not threaded along {names[loop][0]}: {reason}")
 
 
-def _in_chunks(write: Writer, name: str, trips: int) -> None:
+def _in_chunks(write: CpuWriter, name: str, trips: int) -> None:
     """Thread a loop that has just been vectorized, in chunks of whole vectors."""
     vectors = min(max(trips // (8 * write.target.cores * write.lanes), 8), 256)
     write("parallel", write("split", name, vectors * write.lanes)[0])
 
 
-def _trips(write: Writer, name: str) -> int:
-    bounds, facts = derived_bounds(write.program, find_loop(write.program, name))
-    spans = (each.span(facts) for each in bounds)
-    return prod(span[1] if span else ASSUMED_SIZE for span in spans)
-
-
-def _against_lanes(write: Writer, loop: Loop, owner: Stage) -> str | None:
+def _against_lanes(write: CpuWriter, loop: Loop, owner: Stage) -> str | None:
     """None if it walks along memory, with few strided accesses and no reduction of its own."""
     [variable], near, far = loop.variables, 0, 0
     if any(variable in owner.bound_axes[axis].variables for axis in owner.reduction):

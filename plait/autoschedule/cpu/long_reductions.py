@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from plait.autoschedule.inner import may_regroup
+from plait.autoschedule.cpu.writer import PARALLEL_WORK, CpuWriter
 from plait.autoschedule.survey import Survey
-from plait.autoschedule.writer import PARALLEL_WORK, Writer
 
 _PARTS = 64
 """It does not depend on the number of threads, and so neither does the result."""
 
 
-def needs_parts(write: Writer, survey: Survey) -> bool:
+def needs_parts(write: CpuWriter, survey: Survey) -> bool:
     stage = survey.stage
     is_long = survey.points() >= 4 * PARALLEL_WORK and None not in survey.static.values()
-    return is_long and not survey.long(stage.spatial) and may_regroup(write, survey)
+    return is_long and not survey.long(stage.spatial) and survey.may_regroup
 
 
-def cut_into_parts(write: Writer, survey: Survey) -> None:
+def cut_into_parts(write: CpuWriter, survey: Survey) -> None:
     name, axis = survey.stage.name, survey.long(survey.stage.reduction)[0]
     loop, size = write.loops(name)[axis], -(-survey.extents[axis] // _PARTS)
     write("rfactor", write("split", loop, size)[0] if size > 1 else loop)

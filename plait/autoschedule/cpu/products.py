@@ -10,9 +10,9 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import permutations
 
-from plait.autoschedule.survey import Survey, sole_dimension
+from plait.autoschedule.survey import Survey, factors, sole_dimension
 from plait.nest.expr import Expr
-from plait.nest.tree import Access, Stage
+from plait.nest.tree import Access
 from plait.targets import CpuTarget
 
 _LATENCY, _PER_CYCLE = 4, 2
@@ -23,20 +23,6 @@ _STRIDED_LOADS: dict[float, float] = {1: 1.3, 2: 4, 3: 6, 4: 8}
 
 _MOST_ROWS = 14
 """Each row needs an address register."""
-
-
-def factors(stage: Stage) -> tuple[Expr, Expr] | None:
-    """The two sides of the product that a reduction adds up, if it is of that form."""
-    if not stage.reduction or len(stage.stores) != 1 or stage.checks:
-        return None
-    value = stage.stores[0].value
-    if value.op != "math.fma":
-        terms = [arg for arg in value.args if arg.reads.isdisjoint(stage.writes)]
-        if len(value.args) != 2 or len(terms) != 1 or len(terms[0].args) != 2:
-            return None
-        value = terms[0]
-    a, b = value.args[:2]
-    return (a, b) if a.reads and b.reads and a is not b else None
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from plait.autoschedule.cpu.writer import CpuWriter
 from plait.autoschedule.survey import Survey, elements, sole_dimension
-from plait.autoschedule.writer import Writer
-from plait.nest.reductions import combiners, has_floats
+from plait.nest.reductions import combiners
 from plait.nest.tree import Access
 from plait.support.diagnostics import note
 from plait.transforms.directives.lookup import find_stage
@@ -48,12 +48,12 @@ def _turning_axis(
     return next((a for a in fitting if any(survey.stride(s, a) == 1 for s in strided)), None)
 
 
-def _strip(write: Writer, extent: int) -> int:
+def _strip(write: CpuWriter, extent: int) -> int:
     return min(_STRIP, write.lanes, 1 << extent.bit_length() - 1)
 
 
 def _contiguous(
-    write: Writer, survey: Survey, axis: str, axes: Sequence[str], extents: Mapping[str, int]
+    write: CpuWriter, survey: Survey, axis: str, axes: Sequence[str], extents: Mapping[str, int]
 ) -> list[str]:
     """The axis, after those that continue it in memory, if its rows alone leave lanes idle."""
     joined, length = [axis], extents[axis]
@@ -85,7 +85,7 @@ def _repackable(survey: Survey, access: Access) -> bool:
     )
 
 
-def _repack(write: Writer, survey: Survey, axis: str) -> None:
+def _repack(write: CpuWriter, survey: Survey, axis: str) -> None:
     """Copy the small tables that the lanes would stride through, with that dimension last."""
     strided = {
         a.buffer: a for a in survey.loads if survey.stride(a, axis) > 1 and _repackable(survey, a)
@@ -96,7 +96,7 @@ def _repack(write: Writer, survey: Survey, axis: str) -> None:
 
 
 def vectorize_map(
-    write: Writer, survey: Survey, loops: Mapping[str, str], extents: Mapping[str, int]
+    write: CpuWriter, survey: Survey, loops: Mapping[str, str], extents: Mapping[str, int]
 ) -> None:
     """For a stage with no reduction. `loops` and `extents` give each axis as it now stands."""
     stage = survey.stage
@@ -138,23 +138,18 @@ def runs_down_columns(survey: Survey, axis: str) -> bool:
     )
 
 
-def share_of_row(write: Writer, extent: int, element_bytes: int) -> int:
+def share_of_row(write: CpuWriter, extent: int, element_bytes: int) -> int:
     """A piece of about a page, such that each core gets as many."""
     cores = write.target.cores
     return -(-extent // (cores * max(extent * element_bytes // (_PAGE_BYTES * cores), 1)))
 
 
-def may_regroup(write: Writer, survey: Survey) -> bool:
-    stage = survey.stage
-    return bool(combiners(stage)) and (write.program.numerics == "relaxed" or not has_floats(stage))
-
-
-def folding_axis(write: Writer, survey: Survey) -> str | None:
+def folding_axis(write: CpuWriter, survey: Survey) -> str | None:
     """The reduction axis whose terms the lanes should share, if that is allowed and best."""
-    return _best_term_axis(write, survey) if may_regroup(write, survey) else None
+    return _best_term_axis(write, survey) if survey.may_regroup else None
 
 
-def _best_term_axis(write: Writer, survey: Survey) -> str | None:
+def _best_term_axis(write: CpuWriter, survey: Survey) -> str | None:
     stage, extents, lanes = survey.stage, survey.extents, write.lanes
     terms = survey.long(stage.reduction)
     if not terms:
@@ -169,7 +164,7 @@ def _best_term_axis(write: Writer, survey: Survey) -> str | None:
     return best if best in terms else None
 
 
-def _remark_on_order(write: Writer, survey: Survey) -> None:
+def _remark_on_order(write: CpuWriter, survey: Survey) -> None:
     """For a reduction whose terms the lanes do not share, if too few results can fill them."""
     stage = survey.stage
     results = survey.points(stage.spatial)
@@ -185,7 +180,7 @@ def _remark_on_order(write: Writer, survey: Survey) -> None:
 
 
 def vectorize_reduction(
-    write: Writer, survey: Survey, loops: Mapping[str, str], extents: Mapping[str, int]
+    write: CpuWriter, survey: Survey, loops: Mapping[str, str], extents: Mapping[str, int]
 ) -> None:
     stage = survey.stage
     terms = [loops[axis] for axis in stage.reduction]
@@ -239,7 +234,7 @@ def vectorize_reduction(
 
 
 def vectorize_stage(
-    write: Writer, survey: Survey, loops: Mapping[str, str], extents: Mapping[str, int]
+    write: CpuWriter, survey: Survey, loops: Mapping[str, str], extents: Mapping[str, int]
 ) -> None:
     (vectorize_reduction if survey.stage.reduction else vectorize_map)(
         write, survey, loops, extents

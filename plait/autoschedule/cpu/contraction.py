@@ -11,10 +11,10 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from math import prod
 
-from plait.autoschedule.inner import runs_down_columns, share_of_row, vectorize_map
-from plait.autoschedule.products import Tile
+from plait.autoschedule.cpu.inner import runs_down_columns, share_of_row, vectorize_map
+from plait.autoschedule.cpu.products import Tile
+from plait.autoschedule.cpu.writer import CpuWriter
 from plait.autoschedule.survey import Survey, elements
-from plait.autoschedule.writer import Writer
 from plait.transforms.directives.lookup import find_stage
 
 _TASKS_EACH = 4
@@ -30,7 +30,7 @@ _FEWEST_ROWS = 48
 class Contraction:
     def __init__(
         self,
-        write: Writer,
+        write: CpuWriter,
         survey: Survey,
         tile: Tile,
         constants: Collection[str],

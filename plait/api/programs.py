@@ -1,0 +1,114 @@
+"""The two things that a kernel is made from: a scheduled program, or a hand-written GPU program."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp
+
+from plait.dialects.scalars import numpy_type
+from plait.dialects.syntax.printer import print_inline
+from plait.lowering import to_gpu, to_scf
+from plait.lowering.distribute import distribute_parallel
+from plait.lowering.load_time import phases
+from plait.lowering.plan_memory import plan_memory
+from plait.nest.listing import listing
+from plait.nest.storage import storage_shape
+from plait.nest.tree import Alloc, Parent, Port, Program, walk
+from plait.support.arguments import Parameter
+from plait.support.errors import PlaitError
+from plait.targets import GpuTarget, Target
+from plait.transforms.derive import derive
+from plait.transforms.directives import Scheduling
+
+Sizes = tuple[int | None, ...]
+"""None is a size that the call decides."""
+
+
+@dataclass(frozen=True)
+class Report:
+    launches: int
+    """The GPU launches of a call, or else its top-level loop nests. One in a loop counts once."""
+    grids: list[tuple[Sizes, Sizes]]
+    """Each GPU launch's grid and block. A CPU kernel has none."""
+    buffers: Mapping[str, Sizes]
+    """The allocated shape of each intermediate that is not inlined."""
+    reordered: list[str]
+    """The stages whose float reductions were reordered."""
+
+
+class Scheduled:
+    def __init__(self, scheduling: Scheduling, target: Target) -> None:
+        self.scheduling, self.target = scheduling, target
+        self.program = program = derive(scheduling.program)
+        self.name = program.name
+        self.parameters = _parameters(program, program.arguments)
+        self.results = _parameters(program, program.results)
+        writes = frozenset[str]().union(*(node.writes for node in program.body))
+        self.written = [n for n, port in enumerate(program.arguments) if port.buffer in writes]
+
+    def lowered(self) -> ModuleOp:
+        """The last MLIR level."""
+        if isinstance(self.target, GpuTarget):
+            module = to_gpu.lower(self.program, self.target)
+        else:
+            module = to_scf.lower(self.program, self.target)
+            distribute_parallel(module, self.target.cores)
+        plan_memory(module)
+        return module
+
+    def schedule(self) -> str:
+        return "".join(f"{print_inline(each.to_op())}\n" for each in self.scheduling.written())
+
+    def loops(self) -> str:
+        return listing(self.program)
+
+    def report(self) -> Report:
+        program, each_call = self.program, phases(self.program).each_call
+        hidden = {name for stage in program.stages if stage.internal for name in stage.writes}
+        buffers = {
+            node.buffer: tuple(
+                size.value for size in storage_shape(program.buffers[node.buffer], node)
+            )
+            for node, _ in walk(program.body)
+            if isinstance(node, Alloc) and node.buffer not in hidden
+        }
+        if isinstance(self.target, GpuTarget):
+            launches = to_gpu.plan_of(program).launches.values()
+            made = (each for each in launches if each.nest in each_call and 0 not in each.grid)
+            grids: list[tuple[Sizes, Sizes]] = [(each.grid, each.block) for each in made]
+            return Report(len(grids), grids, buffers, list(program.reordered))
+        nests = [node for node in each_call if isinstance(node, Parent)]
+        count = sum(any(not s.internal and s.role != "init" for s in n.stages) for n in nests)
+        return Report(count, [], buffers, list(program.reordered))
+
+
+def _parameters(program: Program, ports: Sequence[Port]) -> list[Parameter]:
+    buffers = [program.buffers[port.buffer] for port in ports]
+    elements = [port.fixed or buffer.element for port, buffer in zip(ports, buffers)]
+    return [
+        Parameter(b.name, port.kind, element, numpy_type(element), tuple(s.value for s in b.shape))
+        for port, b, element in zip(ports, buffers, elements)
+    ]
+
+
+class HandWritten:
+    def __init__(self, module: ModuleOp, entry: str, target: GpuTarget) -> None:
+        """The module is used up."""
+        self._module, self.name, self.target = module, entry, target
+        found = lower_written(module, entry)
+        self.parameters, self.results, self.written = found.parameters, found.results, found.written
+        self._grids = list(found.grids)
+
+    def lowered(self) -> ModuleOp:
+        return self._module
+
+    def schedule(self) -> str:
+        return ""
+
+    def loops(self) -> str:
+        raise PlaitError(f"@{self.name} is written in the gpu dialect, and has no scheduled loops")
+
+    def report(self) -> Report:
+        return Report(len(self._grids), self._grids, {}, [])

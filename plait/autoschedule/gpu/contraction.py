@@ -1,0 +1,160 @@
+"""Tiles a contraction: a block's operands go through shared memory, and a thread's sums stay in
+registers. Each element takes its terms in order.
+
+for each block, and each of its threads:
+  for each run of terms:     the threads copy the run's part of both operands, together
+    for each term:           a thread updates its tile
+  the epilogue, on the tile
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from math import prod
+from typing import NamedTuple
+
+from plait.autoschedule.gpu.writer import THREADS, GpuWriter, is_aligned, share, shares
+from plait.autoschedule.survey import Survey, factors, sole_dimension
+from plait.nest.tree import Access, Stage
+from plait.targets.gpu import VECTOR_BYTES
+
+_SIDE = 16
+"""Threads along each side of a block's tile."""
+
+_RUN = 16
+"""Terms between two copies."""
+
+_CHEAP = 8
+"""A producer of this cost is computed in the copy, although each block that needs it does so."""
+
+
+class Sides(NamedTuple):
+    """The axes along which only one operand moves, the innermost first."""
+
+    across: list[str]
+    down: list[str]
+
+
+def sides_of(survey: Survey, innermost: str | None = None) -> Sides | None:
+    """None unless the stage is a contraction in which a tile reuses both operands. Threads next to
+    each other go along `innermost`, which by default is the result's last axis."""
+    stage, operands = survey.stage, factors(survey.stage)
+    spatial = survey.long(stage.spatial)[::-1]
+    if operands is None or any(not c.variables.isdisjoint(stage.spatial) for c in stage.terms):
+        return None
+    first, second = ([a for a in spatial if a not in side.variables] for side in operands)
+    first, second = (
+        [a for a in own if a not in other] for own, other in ((first, second), (second, first))
+    )
+    if min(survey.points(first), survey.points(second), survey.points(stage.reduction)) < 4:
+        return None
+    innermost = innermost or spatial[0]
+    across, down = (second, first) if innermost in second else (first, second)
+    return Sides(sorted(across, key=lambda axis: axis != innermost), down)
+
+
+class Contraction:
+    def __init__(
+        self,
+        write: GpuWriter,
+        survey: Survey,
+        sides: Sides,
+        is_free: Callable[[Stage], bool],
+        epilogue: tuple[Survey, Mapping[str, str]] | None,
+    ) -> None:
+        """`epilogue` is the only reader, with its axis for each of the contraction's long ones."""
+        self.write, self.survey, self.sides = write, survey, sides
+        self.is_free, self.epilogue = is_free, epilogue
+        size = survey.bytes_each(survey.stage.accesses[0])
+        for points in (8, 4, 2)[size > 4 :]:
+            self.across, self.down, self.own = self._shape(points)
+            if self._blocks() >= write.target.multiprocessors:
+                break
+
+    def _shape(self, points: int) -> tuple[dict[str, int], dict[str, int], dict[str, int]]:
+        """The threads along the axes of each side, and the points of each thread."""
+        static = self.survey.static
+        own = {side[0]: share(static[side[0]], points, 4) for side in self.sides}
+
+        def counts(axes: list[str]) -> dict[str, int | None]:
+            return {a: (size := static[a]) and -(-size // own.get(a, 1)) for a in axes}
+
+        down = shares(counts(self.sides.down), _SIDE)
+        across = shares(counts(self.sides.across), min(THREADS // prod(down.values()), 4 * _SIDE))
+        return across, down, own
+
+    def _tile(self, axis: str) -> int:
+        return {**self.across, **self.down}.get(axis, 1) * self.own.get(axis, 1)
+
+    def _blocks(self) -> int:
+        extents = self.survey.extents
+        return prod(-(-extents[axis] // self._tile(axis)) for axis in self.survey.stage.spatial)
+
+    def schedule(self) -> None:
+        write, survey, stage = self.write, self.survey, self.survey.stage
+        loops = write.loops(stage.name)
+        root, axes = self.epilogue or (survey, {axis: axis for axis in stage.spatial})
+        shape = (
+            {axes[a]: n for a, n in part.items()} for part in (self.across, self.down, self.own)
+        )
+        cut, x = write.cut(root, *shape), self.sides.across[0]
+        lanes = self.own[x]
+        is_whole = lanes in (2, 4, 8) and (survey.static[x] or 1) % lanes == 0
+        outside = (
+            a for a in root.stage.accesses if not self.epilogue or a.buffer not in stage.writes
+        )
+        accesses = outside if self.epilogue else stage.accesses[:1]
+        vector = is_whole and all(is_aligned(root, a, axes[x], min(lanes, 4)) for a in accesses)
+        if self.epilogue:
+            write("compute_at", stage.name, cut.thread)
+            write.in_registers(
+                root.stage.name, cut.own.values(), cut.own[axes[x]] if vector else None
+            )
+            tile = [loops[axis] for axis in stage.spatial if self.own.get(axis, 1) > 1]
+        else:
+            write.accumulate(survey, cut, x if vector else None)
+            tile = list(cut.own.values())
+
+        first, *window = survey.long(stage.reduction)
+        run = share(survey.static[first], max(_RUN // survey.points(window), 1), 4)
+        runs, _ = write("split", loops[first], run)
+        write.in_registers(stage.name, tile)
+        if window and (survey.static[window[-1]] or _RUN) <= 3:
+            write("unroll", loops[window[-1]])
+        operands = factors(stage) or ()
+        for operand, other in zip(operands, reversed(operands)):
+            uses = [a for a in survey.loads if a.buffer in operand.reads - other.reads]
+            for access in {a.buffer: a for a in uses}.values():
+                if all(None not in use.indices for use in uses if use.buffer == access.buffer):
+                    self._copy(access, runs)
+        write.require_modest(stage.name)
+
+    def _copy(self, access: Access, runs: str) -> None:
+        write, name = self.write, access.buffer
+        source = write.program.buffers[name]
+        copy = write("cache_read", name, runs, "shared")
+        lanes, last = VECTOR_BYTES // self.survey.bytes_each(access), len(source.shape) - 1
+        own = (sole_dimension(access, axis) for axis in self.own)
+        if (dimension := next((d for d in own if d is not None), last)) != last:
+            # A thread reads its part in whole vectors, and the copy's columns miss each other.
+            write.pad(copy, dimension, lanes)
+        self._compute_in_copy(name, copy)
+        survey = write.survey(copy)
+        axis = survey.stage.axes[-1] if source.shape else ""
+        is_whole = bool(axis) and write.held(copy)[copy][-1] % lanes == 0
+        if is_whole and lanes > 1 and all(is_aligned(survey, a, axis, lanes) for a in survey.loads):
+            write("vectorize", write("split", write.loops(copy)[axis], lanes)[1])
+
+    def _compute_in_copy(self, buffer: str, copy: str) -> None:
+        """A padding or a cast then needs no launch, and no buffer."""
+        program = self.write.program
+        for stage in program.stages:
+            if (
+                stage.writes == {buffer}
+                and stage.pure
+                and not stage.reduction
+                and self.is_free(stage)
+            ):
+                readers = {other.name for other in program.stages if buffer in other.reads}
+                if readers == {copy} and Survey(stage, program).cost <= _CHEAP:
+                    self.write("inline", stage.name)

@@ -1,0 +1,136 @@
+"""What the planners for all targets share: which nests are theirs, and in what order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+
+from plait.autoschedule.inlining import inline_stages
+from plait.autoschedule.survey import Survey, constant_buffers
+from plait.autoschedule.writer import Writer
+from plait.nest.affine import Affine
+from plait.nest.expr import TRUE, index
+from plait.nest.tree import Loop, Node, Program, Stage, walk
+from plait.transforms.directives import Scheduling
+
+READS_WHOLE = "that nest is tiled for a contraction, and takes in no other producer"
+NO_EPILOGUE = "a contraction is fused only into a sole reader that takes each element once"
+
+
+def _named_stages(scheduling: Scheduling) -> set[str]:
+    """The stages that a directive names, by themselves or by one of their loops."""
+
+    def strings(values: Iterable[object]) -> Iterable[str]:
+        for value in values:
+            if isinstance(value, str):
+                yield value
+            elif isinstance(value, tuple):
+                yield from strings(value)
+
+    names = set(
+        strings(d.arguments for d in scheduling.directives if d.name not in ("inline", "numerics"))
+    )
+    prefixes = {name[:cut] for name in names for cut, mark in enumerate(name) if mark in ".#"}
+    return names | prefixes
+
+
+class Planner:
+    def __init__(self, write: Writer) -> None:
+        self.write, self.chosen = write, _named_stages(write.scheduling)
+        self.done: set[str] = set()
+        write.attempt(inline_stages, write, self.chosen)
+        self.constants = constant_buffers(write.program)
+
+    def run(self) -> None:
+        write = self.write
+        for root in [node for node in write.program.body if node.stages and self.is_plain(node)]:
+            self.prepare(Survey(root.stages[0], write.program))
+        for name in reversed([node.stages[-1].name for node in write.program.body if node.stages]):
+            if name in self.done or name not in write.program.nests:
+                continue
+            stages = write.program.nests[name].stages
+            # Inlining may have proved a nest's checks.
+            if any(s.stores or any(c.condition is not TRUE for c in s.checks) for s in stages):
+                self.schedule(name)
+            self.done.update(stage.name for stage in write.program.nests[name].stages)
+
+    def prepare(self, survey: Survey) -> None:
+        """Reshape a plain stage before any nest is scheduled."""
+        raise NotImplementedError
+
+    def schedule(self, name: str) -> None:
+        """Schedule the nest of a stage."""
+        raise NotImplementedError
+
+    def remark_on_producers(
+        self, name: str, reason: str, applies: Callable[[Stage], object] = bool
+    ) -> None:
+        """About those that could have been computed in this stage's nest, and are not."""
+        program = self.write.program
+        nest = program.nests[name]
+        for stage in program.stages:
+            feeds = stage.pure and not stage.internal and not stage.writes.isdisjoint(nest.reads)
+            if feeds and stage not in nest.stages and self.is_free(stage) and applies(stage):
+                self.write.remark([stage], f"not fused into {name}: {reason}")
+
+    def is_plain(self, root: Node) -> bool:
+        """Whether it is one unscheduled stage that fills a box, in loops of its own."""
+        stage, *others = root.stages
+        if others or stage.name in self.chosen or stage.context or stage.role != "compute":
+            return False
+        loops = [
+            node.variables
+            for node, _ in walk([root])
+            if isinstance(node, Loop) and node.kind == "serial"
+        ]
+        if (
+            loops != [(axis,) for axis in stage.axes]
+            or sum(1 for _ in walk([root])) != len(loops) + 1
+        ):
+            return False
+        boxed = all(len(c.variables & set(stage.axes)) <= 1 for c in stage.domain)
+        own = tuple(map(index, stage.axes))
+        return stage.pure or (
+            boxed and bool(stage.stores) and all(s.indices == own for s in stage.stores)
+        )
+
+    def is_free(self, stage: Stage) -> bool:
+        program = self.write.program
+        return (
+            self.is_plain(program.nests[stage.name])
+            and stage.name not in self.done
+            and not stage.checks
+            and all(program.buffers[name].role == "temporary" for name in stage.writes)
+            and not stage.writes <= self.constants
+        )
+
+    def finished_by(self, reader: Survey) -> Iterator[tuple[Survey, dict[str, str]]]:
+        """The reductions to which a stage is an epilogue, each with its axes in that stage."""
+        program = self.write.program
+        for stage in reversed(program.stages):
+            feeds = stage.reduction and stage.writes <= reader.stage.reads
+            if feeds and stage is not reader.stage and self.is_free(stage):
+                producer = Survey(stage, program)
+                if axes := _epilogue_axes(producer, reader, program):
+                    yield producer, axes
+
+
+def _epilogue_axes(producer: Survey, reader: Survey, program: Program) -> dict[str, str] | None:
+    """The reader's axis for each of the producer's, if it alone reads each element just once."""
+    written = producer.stage.writes
+    readers = [
+        s for s in program.stages if s is not producer.stage and not written.isdisjoint(s.reads)
+    ]
+    uses = {(a.indices, a.conditions) for a in reader.loads if a.buffer in written}
+    if reader.stage.reduction or readers != [reader.stage] or len(uses) != 1:
+        return None
+    [(indices, conditions)] = uses
+    free = {Affine.of(axis): axis for axis in reader.long(reader.stage.axes)}
+    units = {axis: Affine(0) for axis in reader.stage.axes if reader.extents[axis] == 1}
+    axes = {}
+    for axis, position in zip(producer.stage.spatial, indices):
+        if producer.extents[axis] > 1:
+            match = free.pop(position.substitute(units), None) if position else None
+            if match is None or reader.extents[match] != producer.extents[axis]:
+                return None
+            axes[axis] = match
+    return None if free or conditions else axes

@@ -1,0 +1,292 @@
+"""Emits one launch as a kernel.
+
+All the threads of a block go through its collective nodes together, and so all reach each barrier.
+A loop on threads is no branch: it only defines its variable, and what is inside tests its bounds.
+Any other node runs on the threads that have a trip of the loops around it, and that are the first
+along each axis to which none of those loops is bound.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from math import inf, prod
+
+from xdsl.dialects import builtin
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+
+from plait.dialects import gpu
+from plait.dialects.base import set_name
+from plait.dialects.scalars import numpy_type
+from plait.dialects.shapes import INDEX
+from plait.lowering.markers import DISTINCT
+from plait.lowering.to_gpu.folds import Block as ThreadBlock
+from plait.lowering.to_gpu.folds import fold_across_threads
+from plait.lowering.to_scf.code import Code, type_of
+from plait.lowering.to_scf.loops import Nests
+from plait.lowering.to_scf.memory import allocate, stored_element
+from plait.lowering.to_scf.scope import Scope, Storage
+from plait.lowering.to_scf.statements import guarded
+from plait.nest.affine import Affine
+from plait.nest.expr import Expr
+from plait.nest.projection import Bounds
+from plait.nest.storage import static_size, storage_shape
+from plait.nest.threads import allocated_in, holds_blocks
+from plait.nest.tree import Alloc, Body, Let, Loop, Node, Stage, While, swapped
+from plait.targets import GpuTarget
+from plait.targets.gpu import VECTOR_BYTES
+from plait.transforms.launches.barriers import Barriers
+from plait.transforms.launches.launch import Digit, Launch, axis_of, chain_of
+
+_IDS = tuple(f"@thread.{axis}" for axis in gpu.DIMENSIONS)
+
+_UNROLLED_TURNS = 16
+
+
+class KernelCode(Code):
+    stack_bytes = inf
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.attributions = Block()
+        """Its arguments stand for the workgroup attributions, until the kernel's own are known."""
+        self._shared: dict[object, SSAValue] = {}
+
+    def shared(self, key: object, name: str, element: str, size: int) -> SSAValue:
+        """Each version of a loop's body has the same shared memory under the same key."""
+        if key not in self._shared:
+            space, stored = gpu.address_space("workgroup"), type_of(stored_element(element))
+            memref = builtin.MemRefType(stored, [size], memory_space=space)
+            self._shared[key] = self.attributions.insert_arg(memref, len(self._shared))
+            set_name(self._shared[key], name)
+        return self._shared[key]
+
+    def alignment(self, offset: Expr, element: str, width: int) -> dict[str, Attribute]:
+        size, cells = numpy_type(element).itemsize, offset.affine
+        lanes = min(width, VECTOR_BYTES // size)
+        while lanes > 1 and (cells is None or (cells % lanes).value != 0):
+            lanes //= 2
+        return {"alignment": builtin.IntegerAttr(lanes * size, 64)} if lanes > 1 else {}
+
+
+def _grid_ranges(loop: Loop, scope: Scope) -> tuple[list[tuple[str, Bounds]], Scope]:
+    """The variables that take several values, and the scope with the others defined."""
+    ranges = []
+    for range in loop.ranges:
+        starts, ends = bounds = scope.bounds(range)
+        if len(starts) == len(ends) == 1 and (ends[0] - starts[0]).value == 1:
+            scope = scope.defining(range.variable, starts[0])
+        else:
+            ranges.append((range.variable, bounds))
+    return ranges, scope
+
+
+def grid_counts(host: Nests, launch: Launch, scope: Scope) -> dict[int, SSAValue]:
+    """The trips of each loop on blocks whose bounds are not constants."""
+    return {
+        axis: host.numbering(_grid_ranges(loop, scope)[0], scope).total
+        for axis, loop in launch.blocks.items()
+        if launch.grid[axis] is None
+    }
+
+
+class Kernel:
+    def __init__(
+        self, launch: Launch, target: GpuTarget, host: Scope, scalars: Mapping[str, SSAValue]
+    ) -> None:
+        """`scalars` has the values of the host's buffers that the launch reads."""
+        self._launch, self._code = launch, KernelCode()
+        code, scope = self._code, host.captured(self._code)
+        code.foreign.update(scalars.values())
+        code.location = launch.stages[-1].location
+        for name, value in scalars.items():
+            buffer = launch.program.buffers[name]
+            memory = allocate(code, scope, buffer.element, (), may_stack=True)
+            code.op("memref.store", [code.local(value), memory, code.number(0)])
+            scope = scope.holding(Storage(buffer, memory, ()))
+        for name in launch.root.writes - allocated_in(launch.root):
+            scope = scope.holding(replace(scope.storage[name], contended=True))
+        for axis, size in enumerate(launch.block):
+            if size > 1:
+                scope = scope.counting(_IDS[axis], Bounds((Affine(0),), (Affine(size),)))
+                scope.values[Affine.of(_IDS[axis])] = _identifier(code, "thread_id", axis)
+        _Together(code, launch, target).versioned((launch.root,), scope)
+        code.op("gpu.return")
+
+        self.operands, self.body = list(code.captured), code.block
+        names = {storage.memory: name for name, storage in host.storage.items()}
+        for outside, argument in code.captured.items():
+            set_name(argument, names.get(outside))
+        for stand_in in code.attributions.args:
+            argument = self.body.insert_arg(stand_in.type, len(self.body.args))
+            set_name(argument, stand_in.name_hint)
+            stand_in.replace_all_uses_with(argument)
+
+    def function(self, name: str) -> Operation:
+        workgroup, location = len(self._code.attributions.args), self._launch.stages[-1].location
+        function = gpu.create_kernel(name, self.body, workgroup, location=location)
+        function.attributes[DISTINCT] = builtin.UnitAttr()
+        return function
+
+
+def _identifier(code: Code, name: str, axis: int) -> SSAValue:
+    return code.value(f"gpu.{name}", type=INDEX, dimension=gpu.dimension(axis))
+
+
+class _Alone(Nests):
+    """Emits what one thread does by itself."""
+
+    code: KernelCode
+
+    def __init__(self, code: KernelCode, launch: Launch, target: GpuTarget) -> None:
+        super().__init__(code, launch.program, target)
+        self.launch = launch
+        ids = [Affine.of(name) if n > 1 else Affine(0) for name, n in zip(_IDS, launch.block)]
+        self.threads = ThreadBlock(ids, launch.block)
+
+    def may_version_on(self, test: Affine) -> bool:
+        """A warp whose threads disagree would run both versions."""
+        return super().may_version_on(test) and test.variables.isdisjoint(_IDS)
+
+    def parallel(self, loop: Loop, scope: Scope) -> None:
+        self.ranges(loop, 0, scope)
+
+    def allocation(
+        self, alloc: Alloc, scope: Scope, body: Body = (), may_stack: bool = False
+    ) -> Storage:
+        if alloc not in self.launch.shared or scope.lanes:
+            return super().allocation(alloc, scope, body, may_stack=True)
+        buffer = self.program.buffers[alloc.buffer]
+        shape, slot = storage_shape(buffer, alloc), self.threads.number(self.launch.shared[alloc])
+        size = (static_size(shape) or 0) * slot[1]
+        memory = self.code.shared(alloc, buffer.name, buffer.element, size)
+        return Storage(buffer, memory, shape, alloc.origin, alloc.folds, slot=slot, contended=True)
+
+
+class _Together(_Alone):
+    """Emits the collective nodes."""
+
+    def __init__(self, code: KernelCode, launch: Launch, target: GpuTarget) -> None:
+        super().__init__(code, launch, target)
+        self._alone, self._work = _Alone(code, launch, target), launch.work
+        self._barriers = Barriers(launch)
+        self._folding: Mapping[Stage, Stage] = {}
+        """While a fold is emitted: its stage, and the one that adds to a thread's own part."""
+
+    def body(self, body: Body, scope: Scope) -> None:
+        scope = scope.nested()
+        for node in body:
+            if node in self._barriers.before:
+                self.code.location = next((s.location for s in node.stages), self.code.location)
+                self.code.op("gpu.barrier")
+            inside = replace(scope, untested=()) if node in self._work.cooperative else scope
+            if isinstance(node, Alloc):
+                storage = self.allocation(node, scope, body)
+                scope = scope.holding(storage)
+                if node.buffer in self.tested_in(body):
+                    self._first(node, scope, partial(self.clear, storage))
+            elif isinstance(node, Let):
+                self.node(node, scope)
+            elif isinstance(node, Stage):
+                own = self._folding.get(node, node)
+                self._first(node, inside, partial(self._alone.node, own))
+            elif not self._folding and (stage := self._work.folded(node)):
+                self._fold(node, stage, inside)
+            elif node in self._work.collective or holds_blocks(node):
+                self.node(node, inside)
+            else:
+                own = self._with_own_parts(node)
+                self._first(node, inside, partial(self._alone.node, own))
+
+    def _with_own_parts(self, node: Node) -> Node:
+        changes = {old: [new] for old, new in self._folding.items()}
+        return swapped((node,), changes)[0] if changes else node
+
+    def _first(self, node: Node, scope: Scope, emit: Callable[[Scope], None]) -> None:
+        """Emit something for the threads that run this node."""
+        team = self._work.team(node)
+        if any(loop.kind == "threads" for loop in team):
+            idle = []
+        else:
+            idle = [axis for axis in range(3) if axis not in map(axis_of, team)]
+        tests = [*scope.untested, *(-self.threads.ids[axis] for axis in idle)]
+        guarded(self.code, scope, tests, emit)
+
+    def node(self, node: Node, scope: Scope) -> None:
+        if isinstance(node, Loop) and node.on_blocks:
+            self._on_blocks(node, scope)
+        elif isinstance(node, Loop) and node.kind == "threads":
+            self._in_turns(node, scope)
+        elif isinstance(node, Loop) and node.on_threads:
+            self.trip(
+                node, _entered(self.launch.digits_of(node), self.threads.ids[axis_of(node)], scope)
+            )
+        else:
+            super().node(node, scope)
+
+    def proceeds(self, loop: While, scope: Scope) -> SSAValue:
+        if loop in self._barriers.before_test:
+            self.code.op("gpu.barrier")
+        return super().proceeds(loop, scope)
+
+    def _on_blocks(self, loop: Loop, scope: Scope) -> None:
+        code, axis = self.code, axis_of(loop)
+        ranges, scope = _grid_ranges(loop, scope)
+        numbering, own = self.numbering(ranges, scope), _identifier(code, "block_id", axis)
+        if self.launch.grid[axis] is not None:
+            self.trip(loop, numbering.enter(own))
+            return
+        # The call may ask for more trips than a grid can have blocks.
+        with code.loop(own, numbering.total, step=_identifier(code, "grid_dim", axis)) as number:
+            self.trip(loop, numbering.enter(number))
+
+    def _in_turns(self, loop: Loop, scope: Scope) -> None:
+        digits, (own, size) = self.launch.digits_of(loop), self.threads.number(range(3))
+        first, turn = digits[0], f"{loop.variables[0]}/turn"
+        each = prod(digit.count or 1 for digit in digits[1:])
+        lengths = (
+            [Affine(first.count)] if first.count else [e - first.start for e in first.range.ends]
+        )
+        turns = Bounds(
+            (Affine(0),), tuple(scope.resolve((n * each).ceildiv(size)) for n in lengths)
+        )
+
+        def take(scope: Scope) -> None:
+            number = scope.resolve(Affine.of(turn)) * size + own
+            self.trip(chain_of(loop)[-1], _entered(digits, number, scope))
+
+        count = turns.ends[0].value if first.count else None
+        if count == 1:
+            take(scope.defining(turn, Affine(0)))
+        else:
+            self.serial(turn, turns, scope, take, unroll=bool(count and count <= _UNROLLED_TURNS))
+
+    def _fold(self, loop: Node, stage: Stage, scope: Scope) -> None:
+        assert isinstance(loop, Loop)
+
+        def run(own: Stage, scope: Scope) -> None:
+            self._folding = {stage: own}
+            self.node(loop, scope)
+            self._folding = {}
+
+        sharing = self._work.team(stage)[len(self._work.team(loop)) :]
+        everyone = any(each.kind == "threads" for each in sharing)
+        axes = range(3) if everyone else sorted(map(axis_of, sharing))
+        first = partial(self._first, loop)
+        fold_across_threads(self.code, scope, loop, stage, self.threads, axes, run, first)
+
+
+def _entered(digits: Sequence[Digit], number: Affine, scope: Scope) -> Scope:
+    """The scope in the trip of this number, which may be past the last."""
+    weight = prod(digit.count or 1 for digit in digits[1:])
+    for position, (range, start, count) in enumerate(digits):
+        if position:
+            weight //= count or 1
+        step = number // weight % (count or 1) if position else number // weight
+        value, bounds = scope.resolve(start + step), scope.bounds(range)
+        scope = scope.defining(range.variable, value)
+        scope = replace(scope, untested=(*scope.untested, *bounds.constraints(value)))
+        if position == 0 and count:
+            scope = replace(scope, untested=(*scope.untested, scope.resolve(count - 1 - step)))
+    return scope

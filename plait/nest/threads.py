@@ -1,0 +1,93 @@
+"""How a derived nest runs on the threads of a GPU's block.
+
+Every thread runs the nodes that are *collective*: those that hold a loop bound to threads, or a
+cooperative node. A *cooperative* node fills a shared cache inside such a loop. As the tree reads,
+each trip fills a whole cache of its own; as all those are equal, the threads fill one together.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from plait.nest.affine import Affine
+from plait.nest.reductions import combiners, has_floats
+from plait.nest.tree import Alloc, Loop, Node, Path, Program, Stage, walk
+
+
+def thread_loops(path: Iterable[Node]) -> list[Loop]:
+    return [node for node in path if isinstance(node, Loop) and node.on_threads]
+
+
+def holds_blocks(node: Node) -> bool:
+    return any(isinstance(inner, Loop) and inner.on_blocks for inner, _ in walk([node]))
+
+
+def holds_bound_loops(node: Node) -> bool:
+    return any(isinstance(inner, Loop) and inner.is_bound for inner, _ in walk([node]))
+
+
+def allocated_in(node: Node) -> set[str]:
+    return {inner.buffer for inner, _ in walk([node]) if isinstance(inner, Alloc)}
+
+
+def variables_in(root: Node) -> set[str]:
+    """All that decides which points run, and where their elements are kept."""
+
+    def parts() -> Iterator[Affine]:
+        for node, _ in walk([root]):
+            if isinstance(node, Loop):
+                yield from (bound for r in node.ranges for bound in (*r.starts, *r.ends))
+            elif isinstance(node, Stage):
+                yield from (*node.binding, *node.guards)
+            elif isinstance(node, Alloc):
+                yield from (*(node.origin or ()), *(node.extents or ()))
+
+    return {variable for part in parts() for variable in part.variables}
+
+
+def terms_loop(loop: Loop) -> Stage | None:
+    """The loop's one stage, if the loop and all inside it only add terms to one element."""
+    nodes = [node for node, _ in walk([loop])]
+    *loops, stage = nodes
+    if not isinstance(stage, Stage) or not stage.reduction:
+        return None
+    element = stage.binding[: len(stage.axes) - len(stage.reduction)]
+    moving = {variable for axis in element for variable in axis.variables}
+    only_terms = all(isinstance(n, Loop) and moving.isdisjoint(n.variables) for n in loops)
+    return stage if only_terms else None
+
+
+class Teamwork:
+    """Sorts the nodes under one root."""
+
+    def __init__(self, root: Node, program: Program) -> None:
+        self.program = program
+        self.paths: dict[Node, Path] = dict(walk([root]))
+        self.common = {
+            node.buffer
+            for node, path in self.paths.items()
+            if isinstance(node, Alloc) and program.buffers[node.buffer].shared
+            if thread_loops(path)
+        }
+        """The shared caches that are allocated inside loops on threads."""
+        self.cooperative: set[Node] = set()
+        self.collective: set[Node] = set()
+        for node, path in self.paths.items():
+            fills = not self.common.isdisjoint(node.writes) and self.cooperative.isdisjoint(path)
+            if fills and (written := node.writes - allocated_in(node)) and written <= self.common:
+                self.cooperative.add(node)
+            if node in self.cooperative or (isinstance(node, Loop) and node.on_threads):
+                self.collective.update(path, [node])
+
+    def team(self, node: Node) -> tuple[Loop, ...]:
+        """The loops on threads that a node is in. A cooperative one starts afresh, with none."""
+        path = (*self.paths[node], node)
+        start = next((n for n, around in enumerate(path) if around in self.cooperative), 0)
+        return tuple(thread_loops(path[start:-1]))
+
+    def folded(self, node: Node) -> Stage | None:
+        """The reduction whose terms the threads share in this loop, if there is one."""
+        stage = terms_loop(node) if isinstance(node, Loop) and node in self.collective else None
+        if stage is None or combiners(stage) is None:
+            return None
+        return stage if self.program.numerics == "relaxed" or not has_floats(stage) else None
