@@ -12,6 +12,7 @@ from plait.api.schedule import Schedule
 from plait.api.sources import Source, read, scheduling_of
 from plait.autoschedule import complete_schedule
 from plait.dialects.module import print_module
+from plait.lowering.gpu import is_gpu_program
 from plait.lowering.llvm import nvptx, simulated, translate
 from plait.runtime import Executable, ptx
 from plait.runtime.cuda import Card, present_target
@@ -48,6 +49,8 @@ def planned(
         scheduling = Schedule(source, numerics=numerics)._scheduling
     else:
         module = read(source, private=True)
+        if is_gpu_program(module, entry):
+            return HandWritten(module, entry, machine)
         scheduling = scheduling_of(module, entry, numerics)
     if auto:
         complete_schedule(scheduling, machine)

@@ -11,13 +11,15 @@ from plait.dialects.scalars import numpy_type
 from plait.dialects.syntax.printer import print_inline
 from plait.lowering import to_gpu, to_scf
 from plait.lowering.distribute import distribute_parallel
+from plait.lowering.gpu import lower_written
 from plait.lowering.load_time import phases
 from plait.lowering.plan_memory import plan_memory
 from plait.nest.listing import listing
 from plait.nest.storage import storage_shape
 from plait.nest.tree import Alloc, Parent, Port, Program, walk
 from plait.support.arguments import Parameter
-from plait.support.errors import PlaitError
+from plait.support.diagnostics import note
+from plait.support.errors import PlaitError, TargetError
 from plait.targets import GpuTarget, Target
 from plait.transforms.derive import derive
 from plait.transforms.directives import Scheduling
@@ -94,8 +96,11 @@ def _parameters(program: Program, ports: Sequence[Port]) -> list[Parameter]:
 
 
 class HandWritten:
-    def __init__(self, module: ModuleOp, entry: str, target: GpuTarget) -> None:
+    def __init__(self, module: ModuleOp, entry: str, target: Target) -> None:
         """The module is used up."""
+        if not isinstance(target, GpuTarget):
+            message = f"@{entry} is written in the gpu dialect, and cannot be compiled for a CPU"
+            raise TargetError(message, notes=[note('use the target "cuda" or "cuda-sim"')])
         self._module, self.name, self.target = module, entry, target
         found = lower_written(module, entry)
         self.parameters, self.results, self.written = found.parameters, found.results, found.written

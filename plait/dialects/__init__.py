@@ -11,10 +11,12 @@ from plait.dialects import (
     loop,
     math,
     memref,
+    nvvm,
     scf,
     sched,
     te,
     tensor,
+    tm_tensor,
     vector,
 )
 
@@ -29,9 +31,11 @@ __all__ = [
     "loop",
     "math",
     "memref",
+    "nvvm",
     "scf",
     "sched",
     "te",
     "tensor",
+    "tm_tensor",
     "vector",
 ]

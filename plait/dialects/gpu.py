@@ -15,6 +15,7 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from plait.dialects.attributes import KeywordAttr
 from plait.dialects.base import create, segment_sizes, segments
 from plait.dialects.func import function_type
+from plait.dialects.scalars import is_float
 from plait.dialects.shapes import Typed, type_of
 from plait.dialects.structure import body_of, data, integer
 from plait.support.diagnostics import Location
@@ -27,11 +28,11 @@ DIMENSIONS = ("x", "y", "z")
 REDUCTIONS = {
     "add": ("arith.addi", "arith.addf"),
     "mul": ("arith.muli", "arith.mulf"),
-    **{kind: (f"arith.{kind}", None) for kind in ("minui", "minsi", "maxui", "maxsi")},
-    **{kind: (f"arith.{kind}i", None) for kind in ("and", "or", "xor")},
-    **{kind: (None, f"arith.{kind}") for kind in ("minnumf", "maxnumf", "minimumf", "maximumf")},
+    **{kind: (f"arith.{kind}", "") for kind in ("minui", "minsi", "maxui", "maxsi")},
+    **{kind: (f"arith.{kind}i", "") for kind in ("and", "or", "xor")},
+    **{kind: ("", f"arith.{kind}") for kind in ("minnumf", "maxnumf", "minimumf", "maximumf")},
 }
-"""The op that each kind of reduction applies to integers, and to floats."""
+"""The op that each kind of reduction applies to integers, and to floats, if it can."""
 
 ENUMERATIONS = {
     "dim": DIMENSIONS,
@@ -67,6 +68,11 @@ def dimension_of(op: Operation) -> int:
 def cluster_stride(op: Operation) -> int:
     """How many lanes apart the members of a `gpu.subgroup_reduce`'s cluster are."""
     return integer(op, "cluster_stride") if "cluster_stride" in op.properties else 1
+
+
+def reduction_op(kind: str, element: str) -> str:
+    """The arith op that a kind of reduction applies to a type such as "f32", or ""."""
+    return REDUCTIONS[kind][is_float(element)]
 
 
 def address_space(name: str) -> KeywordAttr:

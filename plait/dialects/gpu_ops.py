@@ -138,7 +138,7 @@ def _check_broadcast(op: Operation) -> None:
 
 def _check_kind(op: Operation) -> None:
     kind, value = gpu.word_of(op, "op"), op.operands[0]
-    if not gpu.REDUCTIONS[kind][is_float(element_name(value))]:
+    if not gpu.reduction_op(kind, element_name(value)):
         raise invalid(op, f"cannot apply '{kind}' to {value.type}")
 
 

@@ -57,6 +57,16 @@ def _layout(memref: SSAValue) -> tuple[int, list[int]]:
     return 0, _row_major(shape_of(memref))
 
 
+def has_default_layout(memref: SSAValue) -> bool:
+    return isinstance(cast(builtin.MemRefType, memref.type).layout, builtin.NoneAttr)
+
+
+def is_contiguous(memref: SSAValue) -> bool:
+    """Whether its type says that its elements are side by side, in row-major order."""
+    axes = zip(shape_of(memref), _layout(memref)[1], _row_major(shape_of(memref)))
+    return has_default_layout(memref) or all(n == 1 or a == b != DYNAMIC for n, a, b in axes)
+
+
 def _expect_layout(op: Operation, offset: int, strides: Sequence[int], checked: bool) -> None:
     """Check that the result's type claims nothing false. If `checked`, it may claim unknowns."""
     result = op.results[0]
@@ -101,6 +111,12 @@ def _check_cast(op: Operation) -> None:
     checks.check_same_contents(op)
     if is_memref(op.operands[0]) and is_memref(op.results[0]):
         _expect_layout(op, *_layout(op.operands[0]), checked=True)
+
+
+def _check_same_space(op: Operation) -> None:
+    source, result = (cast(builtin.MemRefType, v.type) for v in (op.operands[0], op.results[0]))
+    if source.memory_space != result.memory_space:
+        raise invalid(op, f"cannot change the memory space, as from {source} to {result}")
 
 
 def _check_subview(op: Operation) -> None:
@@ -228,12 +244,20 @@ define_op(
 define_op("memref.assume_alignment", "memref -> memref", _passes_through, required=_ALIGNED)
 define_op("memref.distinct_objects", "memref memref* -> memref*", _passes_through)
 
-define_op("memref.cast memref.memory_space_cast", "any_memref -> any_memref", _check_cast)
-define_op("memref.subview", "memref index* index* index* -> memref", _check_subview, required=SLICE)
+define_op("memref.cast", "any_memref -> any_memref", _check_cast, _check_same_space)
+define_op("memref.memory_space_cast", "any_memref -> any_memref", _check_cast)
+define_op(
+    "memref.subview",
+    "memref index* index* index* -> memref",
+    _check_subview,
+    _check_same_space,
+    required=SLICE,
+)
 define_op(
     "memref.reinterpret_cast",
     "any_memref index* index* index* -> memref",
     _check_reinterpret,
+    _check_same_space,
     required=SLICE,
 )
 define_op(
@@ -260,4 +284,10 @@ define_op(
 define_op(
     "memref.reshape", "any_memref memref -> any_memref", checks.check_reshape, _check_contiguous
 )
-define_op("memref.view", "memref index index* -> memref", _check_view, _check_contiguous)
+define_op(
+    "memref.view",
+    "memref index index* -> memref",
+    _check_view,
+    _check_contiguous,
+    _check_same_space,
+)

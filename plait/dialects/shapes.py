@@ -33,6 +33,10 @@ def is_memref(typed: Typed) -> bool:
     return isinstance(type_of(typed), builtin.MemRefType)
 
 
+def is_any_memref(typed: Typed) -> bool:
+    return isinstance(type_of(typed), builtin.MemRefType | builtin.UnrankedMemRefType)
+
+
 def is_ranked(typed: Typed) -> bool:
     return isinstance(type_of(typed), RANKED)
 

@@ -29,6 +29,15 @@ def ancestors(op: Operation) -> Iterator[Operation]:
         parent = parent.parent_op()
 
 
+def used_from_above(op: Operation) -> list[SSAValue]:
+    inner = list(op.regions[0].walk())
+    defined: set[SSAValue] = {result for each in inner for result in each.results}
+    regions = [region for each in [op, *inner] for region in each.regions]
+    defined.update(arg for region in regions for block in region.blocks for arg in block.args)
+    operands = (operand for each in inner for operand in each.operands)
+    return list(dict.fromkeys(operand for operand in operands if operand not in defined))
+
+
 def producer(value: SSAValue, *names: str) -> Operation | None:
     """The op that defines the value, if it has one of these names."""
     owner = value.owner

@@ -12,7 +12,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from plait.dialects.base import TableOp, invalid, location_of, require, unsupported
 from plait.dialects.func import check_call, function_type
-from plait.dialects.gpu import launched
+from plait.dialects.gpu import launched, space_of
 from plait.dialects.gpu_ops import check_kernel_call
 from plait.dialects.scalars import scalar_name
 from plait.dialects.shapes import DYNAMIC, element_of, shape_of
@@ -158,6 +158,9 @@ def _check_type(op: Operation, checked: Attribute) -> None:
             raise unsupported(op, f"{checked} does not have a fixed, positive size")
     if any(size < 0 and size != DYNAMIC for size in shape):
         raise invalid(op, f"has a negative size in {checked}")
+    space = checked.memory_space if isinstance(checked, builtin.MemRefType) else None
+    if str(space).startswith("#gpu.address_space") and space_of(checked) is None:
+        raise invalid(op, f"needs the address space global, workgroup or private in {checked}")
     layout = checked.layout if isinstance(checked, builtin.MemRefType) else None
     if isinstance(layout, builtin.StridedLayoutAttr) and len(layout.strides) != len(shape):
         raise invalid(op, f"needs a stride for each dimension of {checked}")

@@ -1,9 +1,21 @@
-"""The reference: runs input and te programs on NumPy, sharing no code with the compiler.
+"""The reference: runs input, te and gpu programs on NumPy, sharing no code with the compiler.
 
 Importing a dialect's module enters its ops in `machine.RULES`.
 """
 
-from plait.interpreter import affine, arith, fixed, linalg, memref, scf, te, tensor  # noqa: F401
+from plait.interpreter import (  # noqa: F401
+    affine,
+    arith,
+    collectives,
+    fixed,
+    gpu,
+    linalg,
+    memref,
+    scf,
+    te,
+    tensor,
+    vector,
+)
 from plait.interpreter.program import Interpreted, interpret
 
 __all__ = ["Interpreted", "interpret"]

@@ -25,7 +25,7 @@ from xdsl.ir.affine import (
 from plait.dialects.base import ints
 from plait.dialects.scalars import bit_width
 from plait.dialects.shapes import element_name
-from plait.interpreter.arrays import MemRef, in_range, read
+from plait.interpreter.arrays import MemRef, read, write
 from plait.interpreter.lanes import points
 from plait.interpreter.machine import (
     Frame,
@@ -38,7 +38,7 @@ from plait.interpreter.machine import (
 )
 from plait.interpreter.memref import ATOMIC_KINDS, combiner
 from plait.interpreter.numbers import constant
-from plait.interpreter.scf import branch, trips
+from plait.interpreter.scf import branch, repeat, trips
 
 Evaluator = Callable[[Frame, Sequence[Any]], Any]
 """Takes the dimensions, followed by the symbols."""
@@ -106,7 +106,7 @@ def _store(op: Operation) -> Step:
     indices = _map(op)
 
     def step(frame: Frame, value: Any, target: MemRef, *operands: Any) -> None:
-        target.writable()[in_range(frame, target.array.shape, indices(frame, operands))] = value
+        write(frame, target, indices(frame, operands), value)
 
     return step
 
@@ -130,15 +130,12 @@ def _if(op: Operation) -> Step:
 def _for(op: Operation) -> Step:
     lower, upper = _map(op, "lowerBoundMap"), _map(op, "upperBoundMap")
     first, second, _ = ints(op, "operandSegmentSizes")
-    stride, body = integer(op, "step", 1), Plan.of(op.regions[0])
+    stride, body = np.int64(integer(op, "step", 1)), Plan.of(op.regions[0])
 
     def step(frame: Frame, *operands: Any) -> list[Any]:
-        start = max(lower(frame, operands[:first]))
-        end = min(upper(frame, operands[first : first + second]))
-        carried = list(operands[first + second :])
-        for index in trips(start, end, stride):
-            carried = body(frame, [np.int64(index), *carried])
-        return carried
+        start = reduce(np.maximum, lower(frame, operands[:first]))
+        end = reduce(np.minimum, upper(frame, operands[first : first + second]))
+        return repeat(frame, body, (start, end, stride), np.int64, operands[first + second :])
 
     return step
 

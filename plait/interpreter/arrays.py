@@ -99,6 +99,16 @@ def read(frame: Frame, array: np.ndarray, indices: Sequence[Any]) -> Any:
     return array[in_range(frame, array.shape, indices)]
 
 
+def write(frame: Frame, target: MemRef, indices: Sequence[Any], value: Any) -> None:
+    array, cell = target.writable(), in_range(frame, target.array.shape, indices)
+    if frame.adapt:
+        # The new axis lets many threads write a memref of rank 0.
+        active = frame.active(np.ones(frame.lanes, bool))
+        value, *cells = (np.broadcast_to(x, frame.lanes)[active] for x in (value, 0, *cell))
+        array, cell = array[None], tuple(cells)
+    array[cell] = value
+
+
 def slice_lists(op: Operation, dynamic: Iterable[Any]) -> list[list[int]]:
     """The offsets, sizes and strides of a slice or a subview."""
     operands = iter(dynamic)

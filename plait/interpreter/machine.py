@@ -2,7 +2,7 @@
 
 A scalar is a NumPy scalar, a tensor an array that nothing writes, and a memref a `MemRef`. The
 body of a linalg or te op runs for many iterations, its *lanes*, at once: there a scalar is an
-array that broadcasts to the lanes' shape.
+array that broadcasts to the lanes' shape. So does a block of a GPU kernel: see `lockstep`.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 import numpy as np
 from xdsl.ir import Block, Operation, Region, SSAValue
 
+from plait.dialects.attributes import TOKEN
 from plait.dialects.base import location_of, unsupported
 from plait.dialects.scalars import scalar_name
 from plait.dialects.sched import is_directive
@@ -64,6 +65,10 @@ class Frame:
     """The program's functions, as plans, and its globals."""
     values: dict[int, Any] = field(default_factory=dict)
     """By the `id` of the SSA value, which hashes several times faster than the value."""
+    place: Any = None
+    """In a GPU kernel, the `gpu.Place` of the threads that are running."""
+    adapt: Callable[[Operation, Step], Step] | None = None
+    """Where the lanes are a block's threads, makes an op's step take them all."""
     lanes: tuple[int, ...] = ()
     mask: Any = None
     """The lanes that are active, of which there is at least one. None means all."""
@@ -79,6 +84,12 @@ class Frame:
 
     def active(self, condition: Any) -> Any:
         return condition if self.mask is None else condition & self.mask
+
+    def merged(self, new: Sequence[Any], old: Sequence[Any]) -> list[Any]:
+        """The new values in the active lanes, and the old ones in the others."""
+        if self.mask is None:
+            return list(new)
+        return [np.where(self.mask, *pair) for pair in zip(new, old)]
 
     def forbid(self, condition: Any, message: str) -> None:
         if self.active(condition).any():
@@ -107,6 +118,7 @@ class Plan:
             self.steps.append((op, plan_op(op), _keys(op.operands), _keys(op.results), dead))
         self.steps.reverse()
         self.leftovers |= local
+        self._adapted: Any = None
 
     @staticmethod
     def of(region: Region) -> Plan:
@@ -119,7 +131,9 @@ class Plan:
     def __call__(self, frame: Frame, arguments: Iterable[Any] = ()) -> list[Any]:
         values = frame.values
         values.update(zip(self.arguments, arguments))
-        for op, step, operands, results, dead in self.steps:
+        if frame.adapt and self._adapted is None:
+            self._adapted = [(op, frame.adapt(op, step), *rest) for op, step, *rest in self.steps]
+        for op, step, operands, results, dead in self._adapted if frame.adapt else self.steps:
             try:
                 outcome = step(frame, *[values[key] for key in operands])
             except Fault as fault:
@@ -151,8 +165,7 @@ def plan_op(op: Operation) -> Step:
     if op.name not in RULES:
         raise unsupported(op, "the interpreter does not run it")
     for value in (*op.operands, *op.results):
-        known = element_name(value)
-        if value.type.name == "vector" or not (known or value.type.name == "fun"):
+        if not (element_name(value) or value.type.name in ("fun", TOKEN.name)):
             raise unsupported(op, f"plait does not compute with {value.type}")
     return RULES[op.name](op)
 

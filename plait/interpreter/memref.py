@@ -24,6 +24,7 @@ from plait.interpreter.arrays import (
     strided,
     valid_shape,
     viewed,
+    write,
 )
 from plait.interpreter.machine import (
     Fault,
@@ -83,6 +84,7 @@ def _realloc(op: Operation, frame: Frame, source: MemRef, *sizes: Any) -> MemRef
 
 
 @rule("memref.dealloc memref.prefetch affine.prefetch")
+@rule("gpu.dealloc gpu.wait gpu.host_register gpu.host_unregister gpu.set_default_device")
 def _nothing(op: Operation, frame: Frame, *operands: Any) -> None:
     pass
 
@@ -94,7 +96,7 @@ def _unchanged(op: Operation, frame: Frame, *operands: MemRef) -> list[MemRef]:
 
 @rule("memref.store")
 def _store(op: Operation, frame: Frame, value: Any, target: MemRef, *indices: Any) -> None:
-    target.writable()[in_range(frame, target.array.shape, indices)] = value
+    write(frame, target, indices, value)
 
 
 @rule("memref.copy te.store")

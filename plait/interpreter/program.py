@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,12 @@ from xdsl.ir import Operation, SSAValue
 
 from plait.dialects.attributes import ElementsAttr
 from plait.dialects.base import location_of, unsupported
+from plait.dialects.gpu import launched
 from plait.dialects.loop import is_loop_level
 from plait.dialects.scalars import numpy_type, scalar_name
+from plait.dialects.structure import inner_ops
 from plait.interpreter.arrays import MemRef, array_of
+from plait.interpreter.gpu import Kernel
 from plait.interpreter.machine import Frame, Plan, attribute, rule
 from plait.interpreter.memref import allocate
 from plait.support.arguments import Parameter, accept
@@ -32,7 +36,7 @@ class Interpreted:
     """A callable program. Its mutable globals keep their contents from one call to the next."""
 
     def __init__(self, module: builtin.ModuleOp, entry: str) -> None:
-        defined = {name.data: op for op in module.ops if (name := attribute(op, "sym_name"))}
+        defined = _definitions(module)
         functions = [name for name, op in defined.items() if op.name == "func.func"]
         if entry not in functions:
             raise VerifyError(f"there is no function '{entry}'", notes=nearest(entry, functions))
@@ -43,7 +47,7 @@ class Interpreted:
             raise VerifyError(message, location_of(function), [advice])
         try:
             with np.errstate(all="ignore"):
-                self._symbols = _link(defined, entry)
+                self._symbols = _link(defined, entry, {})
         except RecursionError:
             raise unsupported(function, "it is nested too deeply") from None
         self._body: Plan = self._symbols[entry]
@@ -104,9 +108,16 @@ def _parameter(function: Operation, number: int, argument: SSAValue) -> Paramete
     return Parameter(name, kind, element, numpy_type(element), shape)
 
 
-def _link(defined: dict[str, Operation], entry: str) -> dict[str, Any]:
-    """Plan the functions, and allocate the globals, that the entry can reach."""
-    symbols: dict[str, Any] = {}
+def _definitions(module: Operation) -> dict[str, Operation]:
+    names = ((op.get_attr_or_prop("sym_name"), op) for op in inner_ops(module))
+    return {name.data: op for name, op in names if isinstance(name, builtin.StringAttr)}
+
+
+def _link(defined: dict[str, Operation], entry: str, symbols: dict[str, Any]) -> dict[str, Any]:
+    """Plan the functions, and allocate the globals, that the entry can reach.
+
+    A `gpu.module` has a table of symbols of its own.
+    """
     pending = [(entry, defined[entry])]
     while pending:
         name, user = pending.pop()
@@ -115,8 +126,10 @@ def _link(defined: dict[str, Operation], entry: str) -> dict[str, Any]:
         op = defined.get(name)
         if op is not None and op.name == "memref.global" and "initial_value" in op.properties:
             symbols[name] = _global(name, op)
-        elif op is not None and op.name == "func.func" and op.regions[0].blocks:
-            symbols[name] = Plan.of(op.regions[0])
+        elif op is not None and op.name in ("func.func", "gpu.func") and op.regions[0].blocks:
+            symbols[name] = Kernel(op) if op.name == "gpu.func" else Plan.of(op.regions[0])
+            for module, kernel in (launched(u) for u in op.walk() if u.name == "gpu.launch_func"):
+                _link(_definitions(defined[module]), kernel, symbols.setdefault(module, {}))
             pending += [(_symbol(use), use) for use in op.walk() if use.name in _SYMBOL_USES]
         else:
             raise VerifyError(f"'@{name}' is declared, but not defined", location_of(user))
@@ -150,4 +163,4 @@ def _call(op: Operation, frame: Frame, *arguments: Any) -> list[Any]:
 
 @rule("func.call_indirect")
 def _call_indirect(op: Operation, frame: Frame, callee: Plan, *arguments: Any) -> list[Any]:
-    return callee(Frame(frame.symbols), arguments)
+    return callee(replace(frame, values={}, position=None), arguments)

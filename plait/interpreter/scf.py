@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import Any
 
@@ -24,6 +24,29 @@ def trips(start: Any, end: Any, step: Any) -> range:
     return range(int(start), int(end), int(step))
 
 
+def repeat(
+    frame: Frame,
+    body: Plan,
+    bounds: Sequence[Any],
+    wrap: Callable[[Any], Any],
+    initial: Sequence[Any],
+) -> list[Any]:
+    """Run a counted loop. Its start, end and step have 64 bits, and may differ between lanes."""
+    (index, end, step), carried = bounds, list(initial)
+    if not (index.ndim or end.ndim or step.ndim):
+        for trip in trips(*bounds):
+            carried = body(frame, [wrap(index.dtype.type(trip)), *carried])
+        return carried
+    frame.forbid(step <= 0, "a loop's step must be positive")
+    running = frame.only(index < end)
+    while running:
+        carried = running.merged(body(running, [wrap(index), *carried]), carried)
+        # The distance that is left cannot overflow, as the next index may.
+        running = running.only(np.uint64(end - index) > np.uint64(step))
+        index = index + step
+    return carried
+
+
 @planner("scf.if", lanewise=True)
 def branch(op: Operation) -> Step:
     then, otherwise = map(Plan.of, op.regions)
@@ -42,7 +65,19 @@ def branch(op: Operation) -> Step:
 def _switch(op: Operation) -> Step:
     default, *cases = map(Plan.of, op.regions)
     table = dict(zip(ints(op, "cases"), cases))
-    return lambda frame, index: table.get(int(index), default)(frame)
+
+    def step(frame: Frame, index: Any) -> list[Any]:
+        if not index.ndim:
+            return table.get(int(index), default)(frame)
+        sides = [(case, frame.only(index == value)) for value, case in table.items()]
+        sides.append((default, frame.only(~np.isin(index, list(table)))))
+        results: list[Any] = []
+        for side, lanes in sides:
+            if lanes:
+                results = lanes.merged(yielded := side(lanes), results or yielded)
+        return results
+
+    return step
 
 
 @planner("scf.execute_region memref.alloca_scope", lanewise=True)
@@ -56,10 +91,7 @@ def _for(op: Operation) -> Step:
     widen = counter.unsigned if "unsignedCmp" in op.properties else counter.signed
 
     def step(frame: Frame, start: Any, end: Any, stride: Any, *initial: Any) -> list[Any]:
-        start, carried = widen(start), list(initial)
-        for index in trips(start, widen(end), widen(stride)):
-            carried = body(frame, [counter.wrap(start.dtype.type(index)), *carried])
-        return carried
+        return repeat(frame, body, [*map(widen, (start, end, stride))], counter.wrap, initial)
 
     return step
 
@@ -70,8 +102,10 @@ def _while(op: Operation) -> Step:
 
     def step(frame: Frame, *initial: Any) -> list[Any]:
         again, *passed = before(frame, initial)
-        while again:
-            again, *passed = before(frame, after(frame, passed))
+        running = frame
+        while running := running.only(again):
+            again, *renewed = before(running, after(running, passed))
+            passed = running.merged(renewed, passed)
         return passed
 
     return step

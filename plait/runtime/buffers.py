@@ -71,16 +71,19 @@ def storage(variable: Global) -> np.ndarray:
 
 
 class Foreign:
-    """Native memory as the base of NumPy arrays. `release` is called when the last has gone."""
+    """Native memory as the base of NumPy arrays. When the last has gone, `release` is called, and
+    `owner` is let go."""
 
-    def __init__(self, start: int, size: int, release: Callable[[], None] | None) -> None:
+    def __init__(
+        self, start: int, size: int, release: Callable[[], None] | None, owner: object = None
+    ) -> None:
         self.__array_interface__ = {
             "version": 3,
             "data": (start, False),
             "shape": (size,),
             "typestr": BYTE.str,
         }
-        self._release = release
+        self._release, self._owner = release, owner
 
     def __del__(self) -> None:
         if self._release:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import sys
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from ctypes import CFUNCTYPE, addressof, c_int64, c_uint64, c_void_p, cast, memmove, py_object
 from functools import lru_cache
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -86,9 +86,9 @@ def _free_all(device: Device, blocks: dict[int, int]) -> None:
         device.free(blocks.popitem()[0], ANY_STREAM)
 
 
-class Function:
-    def __init__(self, enter: Callable[[Any], None], arena_bytes: int) -> None:
-        self.enter, self.arena_bytes = enter, arena_bytes
+class Function(NamedTuple):
+    enter: Callable[[Any], None]
+    arena_bytes: int
 
 
 class Call:
@@ -99,11 +99,13 @@ class Call:
         *("program", "status", "stream", "unchecked"),
     )
 
-    def __init__(self, program: HostProgram, stream: int, borrowed: Sequence[Span] = ()) -> None:
+    def __init__(
+        self, program: HostProgram, stream: int, borrowed: Callable[[], list[Span]] = list
+    ) -> None:
         self.program, self.device, self.stream = program, program.device, stream
         self.managed = program.translation.host_access
         self.borrowed = borrowed
-        """The caller's arrays that are on the device."""
+        """Gives the caller's arrays that are on the device."""
         self.owned: dict[int, int] = {}
         """The size of each block, by its address."""
         self.status: list[int] = []
@@ -191,7 +193,7 @@ class Call:
             self.device.synchronize(self.stream)
 
     def _is_on_device(self, start: int, size: int) -> bool:
-        blocks = chain(self.borrowed, self.owned.items(), self.program.globals.items())
+        blocks = chain(self.borrowed(), self.owned.items(), self.program.globals.items())
         ends = [base + length for base, length in blocks if base <= start < base + length]
         if ends and start + size > max(ends):
             raise CallError(f"{size:,} bytes do not fit in the {max(ends) - start:,} that are left")

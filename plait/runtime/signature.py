@@ -103,7 +103,7 @@ class Signature:
         else:
             results = listed(out)
             self._run_into(arrays, self._accept_out(results, place), place, run)
-        return results[0] if len(results) == 1 else tuple(results) or None
+        return packed(results)
 
     def sizes(self, arrays: Sequence[Any]) -> list[int]:
         return [arrays[position].shape[axis] for position, axis in self.dynamic_axes]
@@ -148,7 +148,7 @@ class Signature:
         self._run(arrays, results, place, run)
         for out, result in zip(outs, results):
             if out.shape != result.shape:
-                raise CallError(f"'out' must have shape {result.shape}, not {tuple(out.shape)}")
+                raise CallError(f"'out' must have shape {result.shape}, not {out.shape}")
         for out, result in zip(outs, results):
             if out is not result:
                 place.assign(out, result)
@@ -179,6 +179,10 @@ class Signature:
 def listed(out: Any) -> list[Any]:
     """The arrays in a call's `out`."""
     return list(out) if isinstance(out, tuple | list) else [out]
+
+
+def packed(results: list[Any]) -> Any:
+    return results[0] if len(results) == 1 else tuple(results) or None
 
 
 def _to_extend(parameters: Iterable[tuple[int, Parameter]]) -> list[tuple[int, int]]:

@@ -12,6 +12,8 @@ import numpy as np
 from plait.support.errors import CallError
 from plait.support.fixed_point import fixed_format, integer_format
 
+_DLPACK_CUDA = 2
+
 
 @dataclass(frozen=True)
 class Parameter:
@@ -47,27 +49,32 @@ def accept(parameters: Sequence[Parameter], args: Sequence[Any]) -> list[np.ndar
 
     An array is neither cast nor copied, so it may be strided, unaligned or read-only.
     """
-    if len(args) != len(parameters):
-        raise _wrong_count(parameters, len(args))
+    require_count(parameters, args)
     return [_accept(parameter, arg) for parameter, arg in zip(parameters, args)]
 
 
-def _wrong_count(parameters: Sequence[Parameter], given: int) -> CallError:
+def require_count(parameters: Sequence[Parameter], args: Sequence[Any]) -> None:
+    if (given := len(args)) == len(parameters):
+        return
     names = [f"'{parameter.name}'" for parameter in parameters]
     wanted = f"{len(names)} argument{'s' * (len(names) != 1)}"
     listed = f" ({', '.join(names)})" if names else ""
     missing = f": missing {', '.join(names[given:])}" if names[given:] else ""
-    return CallError(f"expected {wanted}{listed}, but got {given}{missing}")
+    raise CallError(f"expected {wanted}{listed}, but got {given}{missing}")
+
+
+def require_type(parameter: Parameter, dtype: np.dtype, shape: tuple[int, ...]) -> None:
+    if dtype != parameter.dtype:
+        wrong = f"must have dtype {parameter.dtype}, not {dtype}"
+        raise parameter.refusal(wrong + _advice(parameter))
+    if shape != parameter.shape and not _fits(shape, parameter.shape):
+        wanted = str(parameter.shape).replace("None", "?")
+        raise parameter.refusal(f"must have shape {wanted}, not {shape}")
 
 
 def _accept(parameter: Parameter, arg: Any) -> np.ndarray:
     array = arg if type(arg) is np.ndarray else _as_array(parameter, arg)
-    if array.dtype != parameter.dtype:
-        wrong = f"must have dtype {parameter.dtype}, not {array.dtype}"
-        raise parameter.refusal(wrong + _advice(parameter))
-    if array.shape != parameter.shape and not _fits(array.shape, parameter.shape):
-        wanted = str(parameter.shape).replace("None", "?")
-        raise parameter.refusal(f"must have shape {wanted}, not {array.shape}")
+    require_type(parameter, array.dtype, array.shape)
     if parameter.has_spare_bits and array.size:
         for extreme in (array.min(), array.max()):
             _require_range(parameter, int(extreme))
@@ -97,6 +104,9 @@ def _as_array(parameter: Parameter, arg: Any) -> np.ndarray:
     try:
         if isinstance(arg, np.ndarray):
             return np.asarray(arg)
+        if _is_on_a_card(arg):
+            advice = 'copy it to the host, or compile for the target "cuda"'
+            raise parameter.refusal(f"is on a card, but this runs on the host: {advice}")
         if hasattr(arg, "__dlpack__"):
             return np.from_dlpack(arg)
         if hasattr(arg, "__array__"):
@@ -107,6 +117,12 @@ def _as_array(parameter: Parameter, arg: Any) -> np.ndarray:
         raise parameter.refusal(f"cannot be used as an array on the host: {reason}") from None
     wanted = "a number" if scalar else "an array"
     raise parameter.refusal(f"must be {wanted}, not {type(arg).__name__}")
+
+
+def _is_on_a_card(arg: Any) -> bool:
+    if hasattr(arg, "__dlpack_device__"):
+        return arg.__dlpack_device__()[0] == _DLPACK_CUDA
+    return hasattr(arg, "__cuda_array_interface__")
 
 
 def _from_number(parameter: Parameter, number: float) -> np.ndarray:

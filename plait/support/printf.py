@@ -9,6 +9,13 @@ _CONVERSION = re.compile(r"%%|(%[-+ #0]*\d{0,4}(?:\.\d{0,4})?)(hh|h|ll|l|z|j|t|)
 _BITS = {"hh": 8, "h": 16, "": 32}
 
 
+def conversions(format_: str) -> list[str] | None:
+    """The length and letter of each, such as `"ld"`. None if some `%` starts no conversion."""
+    if "%" in _CONVERSION.sub("", format_):
+        return None
+    return [length + letter for _, length, letter in _CONVERSION.findall(format_) if letter]
+
+
 def render(format_: str, values: Sequence[int | float]) -> str:
     """A conversion that has no value, or that does not suit its value, is left as it is."""
     remaining = iter(values)

@@ -47,6 +47,11 @@ class GpuTarget:
     def capability(self) -> int:
         return int(self.architecture.removeprefix("sm_").removesuffix("a"))
 
+    def runs_on(self, capability: int) -> bool:
+        """Whether a card of this compute capability, such as 86, can run the target's PTX."""
+        exact = self.architecture.endswith("a")
+        return capability == self.capability if exact else capability >= self.capability
+
     def lanes(self, element: str) -> int:
         """How many elements of a type such as `"f32"` one thread loads at once."""
         bits = 64 if element == "index" else int(element.lstrip("bfi"))
@@ -67,6 +72,15 @@ class GpuTarget:
             limit = f"the limit on {self.architecture} is {self.shared_bytes:,}"
             return f"a block needs {shared_bytes:,} bytes of shared memory, and {limit}"
         return None
+
+
+def describe_present(name: str, capability: int, shared: int, multiprocessors: int) -> GpuTarget:
+    """A real card's target, with the newest architecture that it can run."""
+    targets = [GpuTarget(each, shared, multiprocessors) for each in _ARCHITECTURES]
+    if runnable := [target for target in targets if target.runs_on(capability)]:
+        return runnable[-1]
+    needed = f'plait needs {targets[0].architecture} or newer, or the target "cuda-sim"'
+    raise TargetError(f"the {name} is too old: it is sm_{capability}, and {needed}")
 
 
 def describe_card(name: str) -> GpuTarget:

@@ -6,7 +6,6 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
-from fuzz.directives import NAMES
 from fuzz.trial import SCHEDULES_FOR_EACH_PROGRAM, Tally, run_program
 from plait.analysis import checker
 
@@ -25,6 +24,7 @@ def main():
     parser.add_argument("--jobs", type=int, help="processes (default: one for each core)")
     parser.add_argument("--show", action="store_true", help="print each schedule")
     parser.add_argument("--without", choices=RULES, help="switch off one rule of the checker")
+    parser.add_argument("--gpu", action="store_true", help="bind loops too, and run on cuda-sim")
     options = parser.parse_args()
     faulthandler.enable()
     seeds = range(options.seed, options.seed + options.schedules // SCHEDULES_FOR_EACH_PROGRAM)
@@ -32,12 +32,13 @@ def main():
     with ProcessPoolExecutor(
         options.jobs, initializer=switch_off, initargs=[options.without]
     ) as pool:
-        for tally in pool.map(partial(run_program, log=print if options.show else None), seeds):
+        run = partial(run_program, log=print if options.show else None, gpu=options.gpu)
+        for tally in pool.map(run, seeds):
             total.add(tally)
             print(*tally.failures, sep="\n", end="\n" * bool(tally.failures), flush=True)
             print(f"\r{total.schedules} schedules", end="", file=sys.stderr)
     print(file=sys.stderr)
-    for name in NAMES:
+    for name in sorted(total.tried):
         share = total.accepted[name] / max(total.tried[name], 1)
         print(f"{name:20}{total.tried[name]:7} tried{share:6.0%} accepted")
     print(f"{total.schedules - len(total.failures)} passed, {len(total.failures)} failed")

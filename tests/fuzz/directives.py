@@ -5,18 +5,24 @@ from plait.nest.tree import Loop
 
 NAMES = [name for name in SIGNATURES if name not in ("numerics", "bind", "sequential")]
 _WEIGHTS = {"split": 2, "reorder": 2, "compute_at": 4, "reuse_at": 3, "vectorize": 2, "parallel": 2}
+GPU_NAMES = [*NAMES, "bind"]
+_GPU_WEIGHTS = {"bind": 16, "split": 5, "tile": 3, "cache_read": 8, "cache_write": 3, "compute_at": 6}
+_AXES = ["block.x", "block.y", "block.z"], ["thread.x", "thread.x", "thread.y", "thread.z", "threads"]
 _SIZES = [1, 2, 2, 3, 4, 4, 5, 8, 16]
 _CONDITIONS = ["extent % 8 == 0", "extent <= 8", "extent >= 3 and extent < 16"]
 
 
-def draw(random, schedule):
+def draw(random, schedule, gpu=False):
     """A directive's name, and its arguments."""
+    names, weights = (GPU_NAMES, _WEIGHTS | _GPU_WEIGHTS) if gpu else (NAMES, _WEIGHTS)
     for _ in range(100):
-        name = random.choices(NAMES, [_WEIGHTS.get(name, 1) for name in NAMES])[0]
+        name = random.choices(names, [weights.get(name, 1) for name in names])[0]
         try:
-            return name, _arguments(random, schedule, name)
+            arguments = _arguments(random, schedule, name)
         except (IndexError, ValueError):
             continue  # The program has nothing for this directive to name.
+        is_shared = gpu and name.startswith("cache") and random.random() < 0.7
+        return name, (*arguments, *["shared"] * is_shared)
     return "unroll", ("none",)
 
 
@@ -84,6 +90,9 @@ def _arguments(random, schedule, name):
             return buffer.name, _layout(random)
         case "prefetch":
             return pick(inputs), pick(loops), pick([1, 2, 8])
+        case "bind":
+            depth = random.randrange(len(loops))
+            return loops[depth], pick(_AXES[random.random() < (0.8 if depth else 0.35)])
         case "rfactor":
             return (pick(loops[-2:] if stage.reduction else []),)
         case "accumulate_in":

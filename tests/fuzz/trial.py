@@ -1,5 +1,6 @@
 """Runs random schedules, and says what went wrong with each that did."""
 
+import re
 import traceback
 from collections import Counter
 from dataclasses import dataclass, field, fields, is_dataclass
@@ -13,7 +14,7 @@ from fuzz.programs import subject
 from plait.targets import host
 from plait.transforms.derive import derive
 
-DIRECTIVES = 8
+DIRECTIVES, GPU_DIRECTIVES = 8, 12
 SCHEDULES_FOR_EACH_PROGRAM = 10
 TARGETS = ["cpu", "cpu", "cpu", "cpu:x86_64-unknown-linux-gnu:x86-64-v3"]
 
@@ -43,7 +44,8 @@ def outcome(function, calls):
         arguments = [np.array(argument) for argument in arguments]
         try:
             returned = function(*arguments)
-        except plait.CallError:
+        except plait.CallError as error:
+            assert not re.search(r" in @\S+: ", error.diagnostic.message), f"the simulator: {error}"
             found.append("failed")
             continue
         results = returned if isinstance(returned, tuple) else [returned] * (returned is not None)
@@ -54,7 +56,7 @@ def outcome(function, calls):
     return found
 
 
-def run_program(seed, schedules=SCHEDULES_FOR_EACH_PROGRAM, log=None):
+def run_program(seed, schedules=SCHEDULES_FOR_EACH_PROGRAM, log=None, gpu=False):
     """Try some schedules on the program that this seed gives."""
     tally, chosen = Tally(), subject(Random(seed))
     expected = outcome(plait.compile(chosen.module, auto=False), chosen.calls)
@@ -62,7 +64,8 @@ def run_program(seed, schedules=SCHEDULES_FOR_EACH_PROGRAM, log=None):
     for number in range(schedules):
         steps = []
         try:
-            _run_schedule(Random(f"{seed}.{number}"), blank, chosen, expected, tally, steps, log)
+            random = Random(f"{seed}.{number}")
+            _run_schedule(random, blank, chosen, expected, tally, steps, log, gpu)
         except Exception:
             written = "\n".join(f"  {name}{arguments}" for name, arguments in steps)
             heading = f"seed {seed}, schedule {number}, on {chosen.name}"
@@ -71,10 +74,11 @@ def run_program(seed, schedules=SCHEDULES_FOR_EACH_PROGRAM, log=None):
     return tally
 
 
-def _run_schedule(random, blank, chosen, expected, tally, steps, log):
-    schedule = plait.Schedule(blank)
-    for _ in range(DIRECTIVES):
-        name, arguments = draw(random, schedule)
+def _run_schedule(random, blank, chosen, expected, tally, steps, log, gpu):
+    schedule, earlier = plait.Schedule(blank), []
+    for _ in range(GPU_DIRECTIVES if gpu else DIRECTIVES):
+        name, arguments = draw(random, schedule, gpu)
+        earlier[len(steps) :] = [plait.Schedule(schedule)]
         before = schedule._scheduling.program, schedule._scheduling.directives
         tally.tried[name] += 1
         steps.append((name, arguments))
@@ -87,8 +91,11 @@ def _run_schedule(random, blank, chosen, expected, tally, steps, log):
             tally.accepted[name] += 1
     if log:
         log(f"{steps}\n{schedule}")
-    target = random.choice(TARGETS) if _runs_avx2() else "cpu"
-    kernel = plait.compile(schedule, target=target, auto=random.random() < 0.2)
+    if gpu:
+        kernel = _simulated([*earlier[: len(steps)], schedule], random.random() < 0.5, tally, steps)
+    else:
+        target = random.choice(TARGETS) if _runs_avx2() else "cpu"
+        kernel = plait.compile(schedule, target=target, auto=random.random() < 0.2)
     if outcome(kernel, chosen.calls) != expected:
         raise WrongResult(f"the result changed under:\n{kernel.schedule}")
     replayed = plait.Schedule(blank)
@@ -97,6 +104,27 @@ def _run_schedule(random, blank, chosen, expected, tally, steps, log):
     assert _structure(again) == _structure(kernel._plan.program), (
         "the schedule's text gives other loops"
     )
+
+
+def _simulated(schedules, auto, tally, steps):
+    """The last of the schedules that is within a card's limits, which only `compile` knows."""
+    tally.tried["(within limits)"] += 1
+    while True:
+        schedule = plait.Schedule(schedules[len(steps)])
+        for stage in () if auto else schedule.stages:
+            schedule.sequential(stage)
+        try:
+            kernel = plait.compile(schedule, target="cuda-sim", auto=auto)
+        except plait.ScheduleError as refusal:
+            assert re.search("no constant (extent|size)|the limit|outside a launch", str(refusal))
+            steps.pop()
+        else:
+            tally.accepted["(within limits)"] += len(steps) + 1 == len(schedules)
+            text = kernel.source("mlir")
+            for feature in ("gpu.barrier", "gpu.shuffle", "workgroup"):
+                tally.tried[f"(has {feature})"] += 1
+                tally.accepted[f"(has {feature})"] += feature in text
+            return kernel
 
 
 def _structure(value):

@@ -270,9 +270,9 @@ def test_a_missing_function_is_named(entry, message):
 
 
 def test_an_op_that_cannot_be_run_is_named_before_any_call():
-    text = """func.func @main() {
-      %v = arith.constant dense<1.0> : vector<4xf32>
+    text = """func.func @main(%tag: memref<i32>, %n: index) {
+      memref.dma_wait %tag[], %n : memref<i32>
       return
     }"""
-    with pytest.raises(VerifyError, match=r"2:\d+: error: .*'arith.constant'.*vector<4xf32>"):
+    with pytest.raises(VerifyError, match=r"2:\d+: error: .*'memref.dma_wait'.*does not run it"):
         interpret(parse(text))

@@ -9,7 +9,7 @@ from llvmlite import ir
 from xdsl.ir import Operation, SSAValue
 
 from plait.dialects.base import unsupported
-from plait.dialects.structure import data, symbol
+from plait.dialects.structure import data, symbol, used_from_above
 from plait.lowering.llvm.builder import I64, POINTER, VOID, Builder, Value
 from plait.lowering.llvm.emitter import Emitter, emits
 from plait.lowering.markers import UNROLL, workers_of
@@ -115,7 +115,7 @@ def _parallel(f: Emitter, op: Operation, *bounds: Value) -> None:
         raise unsupported(op, "it must have one dimension and no reductions")
     b, unit, (lower, upper, step) = f.builder, f.unit, bounds
     unit.threads = max(unit.threads, workers_of(op) or cast(CpuTarget, unit.target).cores)
-    used = _used_from_above(op)
+    used = used_from_above(op)
     captured = [v for v in used if not isinstance(f.values[v], ir.Constant | ir.GlobalValue)]
     values = [f.values[value] for value in captured]
 
@@ -150,15 +150,6 @@ def _task(f: Emitter, name: str, body: Value, layout: Any) -> Value:
     b.call(body, [*arguments, b.add(lower, b.mul(number, step))])
     b.ret_void()
     return task
-
-
-def _used_from_above(op: Operation) -> list[SSAValue]:
-    inner = list(op.regions[0].walk())
-    defined: set[SSAValue] = {result for each in inner for result in each.results}
-    regions = [region for each in [op, *inner] for region in each.regions]
-    defined.update(arg for region in regions for block in region.blocks for arg in block.args)
-    operands = (operand for each in inner for operand in each.operands)
-    return list(dict.fromkeys(operand for operand in operands if operand not in defined))
 
 
 def _is_updated_atomically(value: SSAValue) -> bool:

@@ -9,21 +9,18 @@ from typing import Any, cast
 
 from llvmlite import ir
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, Operation
 
 from plait.dialects.base import ints, location_of, unsupported
 from plait.dialects.gpu import arguments_of, launch_of, launched, name_of
-from plait.dialects.structure import body_of, constant_integer, inner_ops
+from plait.dialects.structure import constant_integer, inner_ops
 from plait.lowering.llvm.builder import (
-    I32,
     POINTER,
     Builder,
-    Type,
     UnsupportedType,
     Value,
     element_of,
     is_vector,
-    lane_type,
     llvm_type,
     stored_type,
     width,
@@ -52,14 +49,6 @@ def has_checks(module: ModuleOp) -> bool:
     return any(op.name == "cf.assert" for kernel in kernels for op in kernel.walk())
 
 
-def parameters_of(kernel: Operation) -> Sequence[SSAValue]:
-    return body_of(kernel).args[: len(cast(Any, kernel.properties["function_type"]).inputs)]
-
-
-def attributions_of(kernel: Operation) -> Sequence[SSAValue]:
-    return body_of(kernel).args[len(parameters_of(kernel)) :]
-
-
 def known_size(kernel: Operation, of: str) -> Triple | None:
     """The size of every launch's `"block"` or `"grid"`, if the kernel states one that runs."""
     key = f"known_{of}_size"
@@ -75,33 +64,6 @@ def from_word(b: Builder, word: Value, mlir_type: Attribute) -> Value:
     if type_ == POINTER:
         return b.inttoptr(word, POINTER)
     return b.convert("bitcast", b.convert("trunc", word, ir.IntType(width(type_))), type_)
-
-
-def to_pieces(b: Builder, value: Value) -> list[Value]:
-    """A scalar or vector as the i32s that a shuffle moves. Narrow lanes share one."""
-    bits, count = _piece_counts(value.type)
-    whole = b.convert("zext", _reinterpret(b, value, ir.IntType(bits)), ir.IntType(32 * count))
-    pieces = b.bitcast(whole, ir.VectorType(I32, count))
-    return [b.extract_element(pieces, I32(n)) for n in range(count)]
-
-
-def from_pieces(b: Builder, pieces: Sequence[Value], type_: Type) -> Value:
-    """The inverse of `to_pieces`."""
-    bits, count = _piece_counts(type_)
-    vector = ir.Constant(ir.VectorType(I32, count), None)
-    for position, piece in enumerate(pieces):
-        vector = b.insert_element(vector, piece, I32(position))
-    whole = b.bitcast(vector, ir.IntType(32 * count))
-    return _reinterpret(b, b.convert("trunc", whole, ir.IntType(bits)), type_)
-
-
-def _piece_counts(type_: Type) -> tuple[int, int]:
-    bits = width(lane_type(type_)) * (type_.count if is_vector(type_) else 1)
-    return bits, -(-bits // 32)
-
-
-def _reinterpret(b: Builder, value: Value, type_: Type) -> Value:
-    return value if value.type == type_ else b.bitcast(value, type_)
 
 
 def static_bytes(memref: Attribute) -> int:

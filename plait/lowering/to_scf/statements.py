@@ -131,9 +131,13 @@ class Evaluator:
         return code.apply(expr.op, operands, expr.type, expr.attribute)
 
     def _has_cheap_reciprocal(self, division: Expr) -> bool:
-        """Whether one reciprocal would serve all the lanes."""
+        """Whether the reciprocal is a constant, or one would serve all the lanes."""
+        if not self._reciprocals or division.type not in ("f32", "f64"):
+            return False
+        if (number := division.args[1].number) is not None:
+            return 2.0**-126 <= abs(number) <= 2.0**126
         dividend, divisor = map(self._scope.varies, division.args)
-        return self._reciprocals and division.type in ("f32", "f64") and dividend and not divisor
+        return dividend and not divisor
 
     def _choice(self, expr: Expr) -> SSAValue:
         code, scope, lanes = self._code, self._scope, self._scope.lanes

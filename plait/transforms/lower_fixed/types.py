@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -17,13 +18,24 @@ from plait.dialects.shapes import element_name, element_of
 
 
 def make_signless(root: Operation) -> None:
+    retype(root, signless)
+
+
+def retype(root: Operation, convert: Callable[[Any], Any]) -> None:
+    """Convert every value's type and every property. What is to stay must be returned as it is."""
+
+    def converted(attribute: Attribute) -> Attribute:
+        if not isinstance(attribute, builtin.FunctionType):
+            return convert(attribute)
+        return attribute.from_lists(*([*map(convert, ts)] for ts in (attribute.inputs, attribute.outputs)))
+
     for op in root.walk():
         blocks = (block for region in op.regions for block in region.blocks)
         for value in (*op.results, *(argument for block in blocks for argument in block.args)):
-            if (lowered := signless(value.type)) is not value.type:
+            if (lowered := convert(value.type)) is not value.type:
                 name = value.name_hint
                 set_name(Rewriter.replace_value_with_new_type(value, lowered), name)
-        op.properties.update({key: signless(value) for key, value in op.properties.items()})
+        op.properties.update({key: converted(value) for key, value in op.properties.items()})
 
 
 def signless(attribute: Any) -> Any:

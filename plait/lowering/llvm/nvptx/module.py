@@ -21,7 +21,7 @@ from plait.lowering.llvm.kernels import (
     shared_layout,
     static_bytes,
 )
-from plait.lowering.llvm.nvptx import lanes, memory, threads
+from plait.lowering.llvm.nvptx import lanes, memory, printing, threads
 from plait.lowering.llvm.nvptx.aliases import is_read_only
 from plait.lowering.llvm.nvptx.emitter import GLOBAL, SHARED, KernelEmitter
 from plait.lowering.markers import DISTINCT
@@ -29,7 +29,7 @@ from plait.targets import GpuTarget
 from plait.targets.device_code import DeviceCode, DeviceKernel
 from plait.targets.gpu import MOST_THREADS, VECTOR_BYTES
 
-RULES = (lanes, memory, threads)
+RULES = (lanes, memory, printing, threads)
 """The modules whose import registers the rules."""
 
 _STATIC_SHARED_BYTES = 48 * 1024

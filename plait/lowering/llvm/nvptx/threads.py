@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from math import prod
 
 from llvmlite import ir
 from xdsl.ir import Operation
 
 from plait.dialects.gpu import DIMENSIONS, dimension_of, word_of
-from plait.lowering.llvm.builder import I1, I32, I64, VOID, Value
-from plait.lowering.llvm.kernels import from_pieces, known_size, to_pieces
+from plait.lowering.llvm.builder import I1, I32, I64, VOID, Builder, Type, Value, is_vector, width
+from plait.lowering.llvm.kernels import known_size
 from plait.lowering.llvm.nvptx.emitter import KernelEmitter, device_emits
 from plait.targets.gpu import MOST_BLOCK, MOST_GRID, WARP
 
@@ -60,24 +61,24 @@ def _barrier(f: KernelEmitter, op: Operation) -> None:
 
 @device_emits("gpu.shuffle")
 def _shuffle(
-    f: KernelEmitter, op: Operation, value: Value, offset: Value, width: Value
+    f: KernelEmitter, op: Operation, value: Value, offset: Value, lanes: Value
 ) -> list[Value]:
     """A lane keeps its value, and is not valid, if it or its source is absent or past the width."""
     b, mode = f.builder, word_of(op, "mode")
-    width = b.intrinsic("umin", width, I32(WARP))
+    lanes = b.intrinsic("umin", lanes, I32(WARP))
 
     def exchange() -> list[Value]:
-        members = b.lshr(I32(-1), b.sub(I32(WARP), width))
-        last = b.sub(b.intrinsic("umin", width, _lanes_present(f)), I32(1))
+        members = b.lshr(I32(-1), b.sub(I32(WARP), lanes))
+        last = b.sub(b.intrinsic("umin", lanes, _lanes_present(f)), I32(1))
         bound = I32(0) if mode == "up" else last
         name = f"llvm.nvvm.shfl.sync.{_SHUFFLES[mode]}.i32p"
         pair = ir.LiteralStructType([I32, I1])
-        pairs = [b.external(name, pair, members, x, offset, bound) for x in to_pieces(b, value)]
-        received = from_pieces(b, [b.extract_value(each, 0) for each in pairs], value.type)
+        pairs = [b.external(name, pair, members, x, offset, bound) for x in _to_pieces(b, value)]
+        received = _from_pieces(b, [b.extract_value(each, 0) for each in pairs], value.type)
         return [received, b.extract_value(pairs[0], 1)]
 
     # The instruction is undefined for a lane outside its mask, and reads five bits of the offset.
-    member = b.compare("ult", _register(f, "laneid", 0, WARP - 1), width)
+    member = b.compare("ult", _register(f, "laneid", 0, WARP - 1), lanes)
     received, valid = f.either(member, exchange, lambda: [value, I1(0)])
     near = b.compare("ult", offset, WARP)
     return [b.select(near, received, value), b.and_(near, valid)]
@@ -93,3 +94,30 @@ def _lanes_present(f: KernelEmitter) -> Value:
         thread = b.add(thread, b.mul(threads, _position(f, "block", axis)))
         threads = b.mul(threads, _size(f, "block", axis))
     return b.sub(threads, b.binary("and", thread, -WARP))
+
+
+def _to_pieces(b: Builder, value: Value) -> list[Value]:
+    """A scalar or vector as the i32s that a shuffle moves. Narrow lanes share one."""
+    bits, count = _piece_counts(value.type)
+    whole = b.convert("zext", _reinterpret(b, value, ir.IntType(bits)), ir.IntType(32 * count))
+    pieces = b.bitcast(whole, ir.VectorType(I32, count))
+    return [b.extract_element(pieces, I32(n)) for n in range(count)]
+
+
+def _from_pieces(b: Builder, pieces: Sequence[Value], type_: Type) -> Value:
+    """The inverse of `_to_pieces`."""
+    bits, count = _piece_counts(type_)
+    vector = ir.Constant(ir.VectorType(I32, count), None)
+    for position, piece in enumerate(pieces):
+        vector = b.insert_element(vector, piece, I32(position))
+    whole = b.bitcast(vector, ir.IntType(32 * count))
+    return _reinterpret(b, b.convert("trunc", whole, ir.IntType(bits)), type_)
+
+
+def _piece_counts(type_: Type) -> tuple[int, int]:
+    bits = width(type_) * (type_.count if is_vector(type_) else 1)
+    return bits, -(-bits // 32)
+
+
+def _reinterpret(b: Builder, value: Value, type_: Type) -> Value:
+    return value if value.type == type_ else b.bitcast(value, type_)

@@ -7,16 +7,15 @@ from xdsl.dialects import builtin
 from xdsl.ir import Operation, SSAValue
 
 from plait.dialects.base import location_of
+from plait.dialects.gpu import arguments_of
 from plait.dialects.structure import body_of
 from plait.lowering.llvm.builder import I8, I64, POINTER, VOID, Value
 from plait.lowering.llvm.emitter import Unit, types_of
 from plait.lowering.llvm.kernels import (
-    attributions_of,
     check_limits,
     from_word,
     has_checks,
     kernels_of,
-    parameters_of,
     shared_layout,
 )
 from plait.lowering.llvm.simulated import memory, threads
@@ -45,13 +44,13 @@ def translate_kernels(module: builtin.ModuleOp, target: GpuTarget) -> SimulatedC
         function = ir.Function(unit.module, signature, unit.unique(name))
         function.attributes.add("nounwind")
         instrumentation[name] = _emit(ThreadEmitter(unit, function), op)
-        words = len(parameters_of(op)) + status_words
+        words = len(arguments_of(op).inputs) + status_words
         kernels[name] = DeviceKernel(function.name, words, shared_layout(op).size)
     return SimulatedCode(str(unit.module), kernels, tuple(unit.failures), instrumentation)
 
 
 def _emit(f: ThreadEmitter, kernel: Operation) -> Instrumentation:
-    parameters = parameters_of(kernel)
+    parameters = arguments_of(kernel).inputs
     with types_of(kernel):
         arguments = [_argument(f, n, parameter) for n, parameter in enumerate(parameters)]
         arguments += _shared_memory(f, kernel)
@@ -79,7 +78,7 @@ def _shared_memory(f: ThreadEmitter, kernel: Operation) -> list[Value]:
         return Memory(b.offset(whole.address, I64(offset), I8), reach, whole.region)
 
     f.dynamic_shared = part(layout.size, b.sub(whole.reach, I64(layout.size)))
-    counts = map(memory.static_count, attributions_of(kernel))
+    counts = map(memory.static_count, arguments_of(kernel).workgroup)
     return [f.pack(part(offset, I64(count))) for offset, count in zip(layout.offsets, counts)]
 
 
