@@ -56,6 +56,13 @@ def called_functions(module: Operation) -> list[Operation]:
     ]
 
 
+def references_in(function: Operation) -> dict[str, Operation]:
+    """The functions that one names, each with an op that names it."""
+    return {
+        symbol(op, _REFERENCES[op.name]): op for op in function.walk() if op.name in _REFERENCES
+    }
+
+
 def _check_calls(functions: dict[str, Operation], callers: Iterable[str]) -> None:
     """Refuse what cannot be inlined, before anything has changed."""
     calls: dict[str, dict[str, Operation]] = {}
@@ -63,8 +70,7 @@ def _check_calls(functions: dict[str, Operation], callers: Iterable[str]) -> Non
     while pending:
         if (caller := pending.pop()) in calls:
             continue
-        references = (op for op in functions[caller].walk() if op.name in _REFERENCES)
-        calls[caller] = {symbol(op, _REFERENCES[op.name]): op for op in references}
+        calls[caller] = references_in(functions[caller])
         for name, call in calls[caller].items():
             if not functions[name].regions[0].blocks:
                 raise unsupported(call, f"@{name} is only declared")

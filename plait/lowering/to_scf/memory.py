@@ -19,6 +19,8 @@ from plait.nest.expr import Expr, index
 from plait.nest.folding import apply, at_indices
 from plait.nest.storage import coordinates, static_size
 
+STACK_BYTES = Code.stack_bytes
+
 _WIDEST_STRIDE = 4
 """Up to this stride, loading all that lies between and dropping some of it beats a gather."""
 
