@@ -99,3 +99,10 @@ class Writer:
             others = tuple(AffineExpr.dimension(d) for d in range(rank) if d != dimension)
             results = (moved // block, *others, moved % block) if block else (*others, moved)
             self("transform_layout", buffer, AffineMap(rank, 0, results))
+
+    def put_first(self, buffer: str, dimension: int) -> None:
+        rank = len(self.program.buffers[buffer].shape)
+        order = sorted(range(rank), key=lambda d: d != dimension)
+        self(
+            "transform_layout", buffer, AffineMap(rank, 0, tuple(map(AffineExpr.dimension, order)))
+        )

@@ -26,6 +26,11 @@ _LONG = 256
 class GpuPlanner(Planner):
     write: GpuWriter
 
+    def __init__(self, write: GpuWriter) -> None:
+        super().__init__(write)
+        self.parts: set[str] = set()
+        """The stages of partial results, each of which needs a launch of its own."""
+
     def run(self) -> None:
         super().run()
         for stage in unbound_stages(self.write.scheduling):
@@ -73,7 +78,10 @@ class GpuPlanner(Planner):
 
             def plan() -> None:
                 loop = write.loops(stage.name)[terms[0]]
-                write("rfactor", write("split", loop, size)[0] if size > 1 else loop)
+                parts = write("rfactor", write("split", loop, size)[0] if size > 1 else loop)
+                self.parts.add(parts)
+                if not along_rows:
+                    write.put_first(parts, len(stage.spatial))
 
             write.attempt(plan, about=[stage])
 
@@ -89,7 +97,8 @@ class GpuPlanner(Planner):
         self.remark_on_producers(name, "its loops keep the shape that they were given")
 
     def _may_join(self, stage: Stage) -> bool:
-        return self.is_free(stage) and not sides_of(Survey(stage, self.write.program))
+        is_free = self.is_free(stage) and stage.name not in self.parts
+        return is_free and not sides_of(Survey(stage, self.write.program))
 
     def _with_producers(self, name: str) -> None:
         write, survey = self.write, self.write.survey(name)

@@ -7,7 +7,7 @@ shared memory. A producer is kept in registers, unless its halo is worth sharing
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from math import prod
 from typing import NamedTuple
 
@@ -45,7 +45,8 @@ class Tiles(Members):
     ) -> None:
         super().__init__(write, root, is_free)
         self.everyone = [root, *self.members]
-        self.x = (self.axes or root.stage.spatial)[-1]
+        stored = next(access for access in root.stage.accesses if access.is_write)
+        self.x = min(reversed(self.axes or root.stage.spatial), key=partial(root.stride, stored))
         self.strided = {each.access.buffer: each for each in self._strided()} if staging else {}
 
     def objection(self, survey: Survey, follows: Mapping[str, Follows]) -> str | None:
