@@ -6,8 +6,18 @@ from plait.nest.tree import Loop
 NAMES = [name for name in SIGNATURES if name not in ("numerics", "bind", "sequential")]
 _WEIGHTS = {"split": 2, "reorder": 2, "compute_at": 4, "reuse_at": 3, "vectorize": 2, "parallel": 2}
 GPU_NAMES = [*NAMES, "bind"]
-_GPU_WEIGHTS = {"bind": 16, "split": 5, "tile": 3, "cache_read": 8, "cache_write": 3, "compute_at": 6}
-_AXES = ["block.x", "block.y", "block.z"], ["thread.x", "thread.x", "thread.y", "thread.z", "threads"]
+_GPU_WEIGHTS = {
+    "bind": 16,
+    "split": 5,
+    "tile": 3,
+    "cache_read": 8,
+    "cache_write": 3,
+    "compute_at": 6,
+}
+_AXES = (
+    ["block.x", "block.y", "block.z"],
+    ["thread.x", "thread.x", "thread.y", "thread.z", "threads"],
+)
 _SIZES = [1, 2, 2, 3, 4, 4, 5, 8, 16]
 _CONDITIONS = ["extent % 8 == 0", "extent <= 8", "extent >= 3 and extent < 16"]
 
@@ -90,6 +100,8 @@ def _arguments(random, schedule, name):
             return buffer.name, _layout(random)
         case "prefetch":
             return pick(inputs), pick(loops), pick([1, 2, 8])
+        case "bind" if stage.reduction and random.random() < 0.4:
+            return pick(loops[-2:]), pick(_AXES[1])
         case "bind":
             depth = random.randrange(len(loops))
             return loops[depth], pick(_AXES[random.random() < (0.8 if depth else 0.35)])

@@ -27,7 +27,9 @@ def smoothed(height, width, passes):
         height, width, x = height - 2, width - 2, last
         last = te.compute(
             (height, width),
-            lambda i, j, x=x: te.tanh(x[i, j + 1] + x[i + 2, j + 1] + x[i + 1, j] + x[i + 1, j + 2]),
+            lambda i, j, x=x: te.tanh(
+                x[i, j + 1] + x[i + 2, j + 1] + x[i + 1, j] + x[i + 1, j + 2]
+            ),
             name=f"pass{number}",
         )
     return te.module([image], [last])
@@ -65,7 +67,10 @@ def convolution(batch, channels, size):
 
 
 def depthwise(size, channels):
-    x, w = te.placeholder((size, size, channels), name="x"), te.placeholder((channels, 3, 3), name="w")
+    x, w = (
+        te.placeholder((size, size, channels), name="x"),
+        te.placeholder((channels, 3, 3), name="w"),
+    )
     r, s = (te.reduce_axis((0, 3), name=name) for name in "rs")
     y = te.compute(
         (size - 2, size - 2, channels),

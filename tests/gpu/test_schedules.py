@@ -149,9 +149,13 @@ def test_offsets_past_31_bits_have_64():
     kernel = plait.compile(te.module([x], [far]), target="cuda-sim")
     assert np.array_equal(kernel(data), np.arange(513) % 100 + 1)
 
-    text = plait.compile(doubled(count, dtype="i8"), target="cuda:sm_90").source("ptx")
-    assert re.search(r"mul\.wide\.u32|shl\.b64|mad\.wide\.u32", text)
-    assert not re.search(r"cvt\.s64\.s32|mul\.wide\.s32", text)
+    def ptx(count):
+        return plait.compile(doubled(count, dtype="i8"), target="cuda:sm_90").source("ptx")
+
+    # Below 2^32 an offset may be worked out in 32 bits, as long as it is widened with no sign.
+    assert not re.search(r"cvt\.s64\.s32|m(ul|ad)\.wide\.s32", ptx(count))
+    block = re.search(r"(%r\d+), %ctaid\.x", text := ptx(2**33))[1]
+    assert re.search(rf"(m(ul|ad)\.wide|cvt\.u64)\.u32\s+%rd\d+, {block}\b", text)
 
 
 def test_a_grid_that_the_call_sizes_may_outgrow_its_axis():

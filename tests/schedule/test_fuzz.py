@@ -14,6 +14,12 @@ def test_random_schedules_keep_every_bit(seed):
     assert not tally.failures, tally.failures[0]
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_random_gpu_schedules_have_no_race_and_keep_every_bit(seed):
+    tally = run_program(seed, schedules=2, gpu=True)
+    assert not tally.failures, tally.failures[0]
+
+
 @pytest.mark.parametrize(
     "rule, seed",
     [
