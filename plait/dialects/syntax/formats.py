@@ -80,6 +80,7 @@ KINDS = {
         "addf addi andi assign maximumf maxnumf maxs maxu minimumf minnumf mins minu mulf muli"
         " ori xori"
     ),
+    "bool": _enumeration("false true", builtin.i1),
     "access": _enumeration("read write", builtin.i1),
     "cache": _enumeration("instr data", builtin.i1),
     "gpu_dimension": _gpu_enumeration("dim"),

@@ -33,6 +33,8 @@ def write_format(p: Printer, op: Operation, syntax: Syntax) -> str | None:
         if element.role == "property":
             value: Any = op.properties.get(element.names[0])
             return value is not None and not (element.kind.mnemonic and value.data[1] == "none")
+        if element.names == ("result",):
+            return bool(op.results)
         return element.role != "literal" and bool(groups.get(element.names[0]))
 
     def write(element: Element) -> str:

@@ -239,6 +239,25 @@ _format(
 )
 _format("linalg.unpack", f"%x {_TILES}", order="x y static_inner_tiles")
 
+_INS, _OUTS = "ins(%x+ : types(x))", "outs(%y+ : types(y))"
+_ALONG, _RESULTS = "dimension($dimension:i64)", "(?-> types(result)?)"
+_format(
+    "tm_tensor.scan",
+    f"{_ALONG} inclusive($inclusive:bool) {{}} {_INS} {_OUTS} {{...}} {_RESULTS}",
+    segmented=True,
+)
+_format(
+    "tm_tensor.scatter",
+    f"{{}} (?unique_indices($unique_indices:bool)?) {_INS} {_OUTS} {{...}} {_RESULTS}",
+    inherent="dimension_map",
+    segmented=True,
+)
+_format(
+    "tm_tensor.sort topk", f"{{}} {_ALONG} (?{_INS}?) {_OUTS} {{...}} {_RESULTS}", segmented=True
+)
+_format("tm_tensor.attention", f"{{}} {_INS} {_OUTS} {_RESULTS}", segmented=True)
+_format("tm_tensor.yield", "{} (?%x+ : types(x)?)")
+
 _shape("affine.for", "affine_for", "lowerBoundMap upperBoundMap step", "affine.yield")
 _shape("affine.if", "affine_if", "condition", "affine.yield")
 _shape(

@@ -83,7 +83,9 @@ def _masked_access(op: Operation, build: Integers) -> None:
     memref, *indices = op.operands[slice(*place_of(op))]
     *offsets, mask, _ = op.operands[place_of(op)[1] :]
     positions = builtin.VectorType(INDEX, [_lanes_of(op, memref, mask)])
-    steps = build.cast(offsets[0], positions) if offsets else build.value("vector.step", type=positions)
+    steps = (
+        build.cast(offsets[0], positions) if offsets else build.value("vector.step", type=positions)
+    )
     off = build.value("arith.xori", mask, _spread(build, build.ssa(True), mask))
     for axis, (index, size) in enumerate(zip(indices, build.sizes_of(memref))):
         index, size = (_spread(build, build.ssa(each), mask) for each in (index, size))

@@ -80,7 +80,9 @@ def _elementwise(op: Operation, build: Integers) -> Values | None:
         for axis, (index, size) in enumerate(zip(access.results, build.sizes_of(operand))):
             if isinstance(index, AffineDimExpr):
                 agrees = build.compare("eq", extents.setdefault(index.position, size), size)
-                build.require(agrees, f"{described(operand)} has the wrong size in dimension {axis}")
+                build.require(
+                    agrees, f"{described(operand)} has the wrong size in dimension {axis}"
+                )
 
     def trip(counters: Values, _: Values) -> Values:
         places = [[*map(build.ssa, apply_map(build, access, counters))] for access in maps]

@@ -26,7 +26,13 @@ Range = tuple[Mixed, Mixed, Mixed]
 LARGEST = 2**56
 """No buffer has more elements, so sums of a few sizes and offsets do not wrap."""
 
-_EXACT: dict[str, Callable[[int, int], int]] = {"addi": operator.add, "subi": operator.sub, "muli": operator.mul, "minsi": min, "maxsi": max}
+_EXACT: dict[str, Callable[[int, int], int]] = {
+    "addi": operator.add,
+    "subi": operator.sub,
+    "muli": operator.mul,
+    "minsi": min,
+    "maxsi": max,
+}
 _OF_NATURALS = {"divui": operator.floordiv, "remui": operator.mod}
 _ORDERS = {"lt": operator.lt, "le": operator.le, "gt": operator.gt, "ge": operator.ge}
 

@@ -124,7 +124,9 @@ def _if(op: Operation, build: Integers) -> Values:
     for constraint in condition.constraints:
         sides = (constraint.lhs, constraint.rhs)
         a, b = (_evaluate(build, side, condition.num_dims, op.operands) for side in sides)
-        tests.append(build.compare({"ge": "sge", "le": "sle"}.get(constraint.kind.name, "eq"), a, b))
+        tests.append(
+            build.compare({"ge": "sge", "le": "sle"}.get(constraint.kind.name, "eq"), a, b)
+        )
     otherwise = (lambda: build.inline(body_of(op, 1))) if op.regions[1].blocks else None
     return build.branch(build.all_of(tests), lambda: build.inline(body_of(op)), otherwise)
 

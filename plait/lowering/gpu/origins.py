@@ -17,7 +17,9 @@ Flow = tuple[Iterable[SSAValue], Iterable[SSAValue]]
 
 
 def _flows(op: Operation) -> Iterator[Flow]:
-    ends = [terminator(block).operands for region in op.regions for block in region.blocks if block.ops]
+    ends = [
+        terminator(block).operands for region in op.regions for block in region.blocks if block.ops
+    ]
     if op.name == "scf.for":
         for given in (op.operands[3:], ends[0]):
             yield given, body_of(op).args[1:]
@@ -45,7 +47,10 @@ class Origins:
             flows += [(gpu.launch_of(op).operands, kernel.parameters) for op in kernel.launches]
         first: dict[object, Operation] = {}
         for op in module.walk():
-            if op.name == "memref.get_global" and first.setdefault(op.properties["name"], op) is not op:
+            if (
+                op.name == "memref.get_global"
+                and first.setdefault(op.properties["name"], op) is not op
+            ):
                 flows.append((first[op.properties["name"]].results, op.results))
         for given, taken in flows:
             for source, value in zip(given, taken):

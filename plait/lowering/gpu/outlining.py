@@ -50,7 +50,9 @@ def outline_kernels(module: Operation) -> None:
     for kernel in kernels:
         function = kernel.function
         _pass_globals(kernel, tables[function.parent_op() or module], module, symbols)
-        function.attributes["sym_name"] = own = builtin.StringAttr(names.claim(gpu.name_of(function)))
+        function.attributes["sym_name"] = own = builtin.StringAttr(
+            names.claim(gpu.name_of(function))
+        )
         for launch in kernel.launches:
             launch.properties["kernel"] = builtin.SymbolRefAttr(name, [own])
             _use_indices(launch)
@@ -121,13 +123,17 @@ def _stand_in(kernel: Kernel, definition: Operation, module: Operation, symbols:
         kernel.function.properties.pop("private_attrib_attrs", None)
         return body_of(kernel.function).insert_arg(type, len(body_of(kernel.function).args))
     if definition.parent_op() is not module:
-        definition.properties["sym_name"] = builtin.StringAttr(symbols.claim(gpu.name_of(definition)))
+        definition.properties["sym_name"] = builtin.StringAttr(
+            symbols.claim(gpu.name_of(definition))
+        )
         definition.detach()
         Rewriter.insert_op(definition, InsertPoint.at_start(body_of(module)))
     name = builtin.SymbolRefAttr(gpu.name_of(definition))
 
     def fetch(launch: Operation) -> SSAValue:
-        return Integers.before(launch).op("memref.get_global", (), [type], {"name": name}).results[0]
+        return (
+            Integers.before(launch).op("memref.get_global", (), [type], {"name": name}).results[0]
+        )
 
     return kernel.add_parameter(type, fetch)
 

@@ -99,7 +99,9 @@ def _place_buffers(function: Operation, origins: Origins) -> None:
     for op in function.walk():
         for buffer in (b for value in filter(is_any_memref, op.operands) for b in origins(value)):
             last_use[buffer] = op
-            if op.name in ACCESSES or (op.name == "memref.reshape" and buffer in origins(op.operands[1])):
+            if op.name in ACCESSES or (
+                op.name == "memref.reshape" and buffer in origins(op.operands[1])
+            ):
                 touched.add(buffer)
             elif op.name == "gpu.launch_func":
                 launched.add(buffer)

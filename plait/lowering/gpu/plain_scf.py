@@ -27,7 +27,9 @@ def _narrow_loop(op: Operation, build: Integers) -> Values | None:
     """A narrow counter could wrap at its last step, and never reach the bound."""
     if (counter := op.operands[0].type) == INDEX:
         return None
-    bounds: Any = [build.cast(b, INDEX, "unsignedCmp" not in op.properties) for b in op.operands[:3]]
+    bounds: Any = [
+        build.cast(b, INDEX, "unsignedCmp" not in op.properties) for b in op.operands[:3]
+    ]
 
     def trip(counters: Values, held: Values) -> Values:
         return build.inline(body_of(op), [build.cast(counters[0], counter), *held])

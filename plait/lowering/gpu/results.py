@@ -32,7 +32,9 @@ def result_count(function: Operation) -> int:
 
 def require_passable(op: Operation, value: SSAValue) -> None:
     if not (is_memref(value) or scalar_name(value.type)):
-        raise unsupported(op, f"a gpu program takes and gives memrefs and scalars, not {value.type}")
+        raise unsupported(
+            op, f"a gpu program takes and gives memrefs and scalars, not {value.type}"
+        )
 
 
 def pass_results_out(module: Operation) -> None:

@@ -33,11 +33,17 @@ def _stored(type: Any) -> Any:
     if stored_element(name) == name:
         return type
     element, wide = element_of(type), scalar_type(stored_element(name))
-    return type.new([wide if p is element else p for p in type.parameters]) if is_ranked(type) else wide
+    return (
+        type.new([wide if p is element else p for p in type.parameters])
+        if is_ranked(type)
+        else wide
+    )
 
 
 def _encode(build: Integers, value: SSAValue) -> SSAValue:
-    name = {"index": "arith.index_cast", "i1": "arith.extui"}.get(element_name(value), "arith.extsi")
+    name = {"index": "arith.index_cast", "i1": "arith.extui"}.get(
+        element_name(value), "arith.extsi"
+    )
     return build.value(name, value, type=_stored(value.type))
 
 
@@ -69,7 +75,9 @@ def _atomic(op: Operation, build: Integers) -> Values | None:
     stored = _stored(result.type)
     if not op.regions and element_name(result) == "index":
         operands = [_encode(build, op.operands[0]), *place]
-        return [_decode(build, build.value(op.name, *operands, type=stored, **op.properties), result)]
+        return [
+            _decode(build, build.value(op.name, *operands, type=stored, **op.properties), result)
+        ]
     with build.at(body := Block(arg_types=[stored])):
         old = _decode(build, body.args[0], result)
         if op.regions:

@@ -27,7 +27,9 @@ def retype(root: Operation, convert: Callable[[Any], Any]) -> None:
     def converted(attribute: Attribute) -> Attribute:
         if not isinstance(attribute, builtin.FunctionType):
             return convert(attribute)
-        return attribute.from_lists(*([*map(convert, ts)] for ts in (attribute.inputs, attribute.outputs)))
+        return attribute.from_lists(
+            *([*map(convert, ts)] for ts in (attribute.inputs, attribute.outputs))
+        )
 
     for op in root.walk():
         blocks = (block for region in op.regions for block in region.blocks)

@@ -8,8 +8,8 @@ func.func @f(%x: f32) {
 
 // -----
 
-// expected-error @+1 {{unknown op 'tm_tensor.scan'}}
-"tm_tensor.scan"() : () -> ()
+// expected-error @+1 {{unknown op 'stablehlo.sort'}}
+"stablehlo.sort"() : () -> ()
 
 // -----
 

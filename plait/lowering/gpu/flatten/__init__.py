@@ -87,7 +87,9 @@ def _flatten_kernel(function: Operation) -> None:
     for space, attributions in (("workgroup", workgroup), ("private", private)):
         for memref in attributions:
             if DYNAMIC in shape_of(memref):
-                raise unsupported(function, f"its attribution {memref.type} must have a static size")
+                raise unsupported(
+                    function, f"its attribution {memref.type} must have a static size"
+                )
             f.bind(memref, memory.allocate_in_kernel(f, function, memref, shape_of(memref), space))
     _replace_body(f, count)
     function.attributes[gpu.WORKGROUP_COUNT] = builtin.IntegerAttr(len(f.body.args) - count, 64)

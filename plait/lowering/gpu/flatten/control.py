@@ -14,7 +14,9 @@ from plait.dialects.structure import body_of, terminator
 from plait.lowering.gpu.flatten.rewriter import Flattener, flattens
 
 
-def _require_one_space(op: Operation, first: Iterable[SSAValue], second: Iterable[SSAValue]) -> None:
+def _require_one_space(
+    op: Operation, first: Iterable[SSAValue], second: Iterable[SSAValue]
+) -> None:
     if any(a.type != b.type for a, b in zip(first, second)):
         raise unsupported(op, "a memref cannot be in workgroup memory only some of the time")
 

@@ -73,7 +73,9 @@ class Descriptor:
         name, shape = described(memref), shape_of(memref)
         if len(shape) != len(self.sizes):
             raise unsupported(op, f"the memref has rank {len(self.sizes)}, and not {len(shape)}")
-        sizes = [known(size) if wanted == DYNAMIC else wanted for size, wanted in zip(self.sizes, shape)]
+        sizes = [
+            known(size) if wanted == DYNAMIC else wanted for size, wanted in zip(self.sizes, shape)
+        ]
         for axis, (size, wanted) in enumerate(zip(self.sizes, sizes)):
             message = f"dimension {axis} of {name} does not have the size that its type gives"
             build.require(build.compare("eq", size, wanted), message)

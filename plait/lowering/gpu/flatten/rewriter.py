@@ -59,7 +59,9 @@ class Flattener(Integers):
     def unpack(self, values: Iterable[SSAValue], packed: Iterable[SSAValue]) -> None:
         fields = iter(packed)
         for value in values:
-            self.bind(value, Descriptor.of_fields(value, fields) if is_memref(value) else next(fields))
+            self.bind(
+                value, Descriptor.of_fields(value, fields) if is_memref(value) else next(fields)
+            )
 
     def run(self, block: Block) -> None:
         for op in block.ops:
@@ -68,7 +70,9 @@ class Flattener(Integers):
                 results = rule(self, op, *map(self.lookup, op.operands))
                 if results is not None:
                     self._bind_results(op, results if isinstance(results, Sequence) else [results])
-            elif any(is_any_memref(v) for each in op.walk() for v in (*each.operands, *each.results)):
+            elif any(
+                is_any_memref(v) for each in op.walk() for v in (*each.operands, *each.results)
+            ):
                 raise unsupported(op)
             else:
                 self.insert(clone(op, self.values))

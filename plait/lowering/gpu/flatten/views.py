@@ -125,7 +125,9 @@ def _collapse(f: Flattener, op: Operation, source: Descriptor) -> Descriptor:
         for axis, count in zip(group[:-1], row_major(f, parts)):
             follows = f.compare("eq", steps[axis], f.multiply(stride, count))
             fits = f.any_of([follows, f.compare("eq", source.sizes[axis], 1)])
-            message = f"dimension {axis} of {described(op.operands[0])} has gaps, and cannot collapse"
+            message = (
+                f"dimension {axis} of {described(op.operands[0])} has gaps, and cannot collapse"
+            )
             require_unless_empty(f, sizes, fits, message)
     return replace(source, sizes=sizes, steps=strides)
 
@@ -140,7 +142,9 @@ def _expand(f: Flattener, op: Operation, source: Descriptor, *dynamic: SSAValue)
         f.require(f.compare("eq", checked_count(f, parts), size), message)
     if not source.steps:
         return replace(source, sizes=sizes, steps=None)
-    strides = [f.multiply(step, n) for step, g in zip(source.steps, groups) for n in row_major(f, g)]
+    strides = [
+        f.multiply(step, n) for step, g in zip(source.steps, groups) for n in row_major(f, g)
+    ]
     return replace(source, sizes=sizes, steps=strides)
 
 
@@ -157,7 +161,9 @@ def _reshape(f: Flattener, op: Operation, source: Descriptor, shape: Descriptor)
 
 
 @flattens("memref.view")
-def _view(f: Flattener, op: Operation, source: Descriptor, shift: SSAValue, *rest: Any) -> Descriptor:
+def _view(
+    f: Flattener, op: Operation, source: Descriptor, shift: SSAValue, *rest: Any
+) -> Descriptor:
     """The new base starts where the old one does, so that it is as well aligned."""
     result, name = op.results[0], described(op.operands[0])
     sizes, width = mixed(shape_of(result), rest), numpy_type(element_name(result)).itemsize
