@@ -119,9 +119,11 @@ class _Group:
         is_aligned = self.length % WARP == 0 or WARP % self.length == 0
         value, distance = _load(code, part, (), scope), 1
         while distance < min(self.length, WARP):
-            operands, types = [value, code.number(distance, "i32"), width], [value.type, builtin.i1]
+            sent = code.apply("arith.index_cast", [value], "i64") if element == "index" else value
+            operands, types = [sent, code.number(distance, "i32"), width], [sent.type, builtin.i1]
             mode = {"mode": gpu.enumerator("shuffle_mode", "down")}
             other, valid = code.op("gpu.shuffle", operands, types, mode).results
+            other = other if sent is value else code.apply("arith.index_cast", [other], element)
             joined = code.apply(op, (value, other), element)
             if not is_aligned:
                 in_run = code.holds(self.length - 1 - distance - self.place, scope)
