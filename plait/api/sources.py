@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 from typing import cast
 
@@ -12,6 +13,7 @@ from plait.dialects.sched import Directive
 from plait.dialects.verify import verify
 from plait.parser import parse, parse_file
 from plait.support.errors import PlaitError
+from plait.support.plugins import installed_state
 from plait.transforms.directives import Scheduling
 from plait.transforms.programs import program_of
 
@@ -29,6 +31,15 @@ def read(source: Source, private: bool = False) -> ModuleOp:
         raise PlaitError(f"a source is MLIR text, a Path, a module or a Schedule, and not {kind}")
     verify(source)
     return cast(ModuleOp, clone(source)) if private else source
+
+
+def plugin_fingerprint() -> str:
+    """Changes whenever installed plugins could make `read` give another module for one source.
+
+    What a `Context` registers needs no part in it, since a context lowers its own ops first, and
+    hands on the module that results.
+    """
+    return hashlib.sha256(repr(installed_state()).encode()).hexdigest()
 
 
 def scheduling_of(module: ModuleOp, entry: str, numerics: str | None) -> Scheduling:
