@@ -96,7 +96,7 @@ class Kernel:
             return self._executable(*args, out=out, stream=stream)
         if stream is not None:
             raise CallError("a kernel for a CPU takes no stream")
-        return self._executable(*args, out=out)
+        return self._executable.call(args, out)
 
     def source(self, level: str = "mlir") -> str:
         """The code as "mlir" (the last level, in upstream's dialects), "llvm", and "asm" for a CPU

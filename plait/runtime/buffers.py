@@ -5,9 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from ctypes import c_size_t
+from functools import partial
 
 import numpy as np
 
+from plait.runtime.native import HEADER_BYTES, native
 from plait.support.errors import CallError
 from plait.targets.translation import ALIGNMENT, Global
 
@@ -15,6 +17,8 @@ BYTE = np.dtype(np.uint8)
 
 # Below this size, aligning a result costs more than the split cache lines do.
 _ALIGN_FROM = 4096
+# From this size, malloc may hand out pages that have yet to fault.
+_RECYCLE_FROM = 1 << 16
 
 
 def address(array: np.ndarray) -> int:
@@ -32,9 +36,28 @@ def aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
 
 
 def empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    """An array that is aligned to a cache line if it is large."""
-    small = math.prod(shape) * dtype.itemsize < _ALIGN_FROM
-    return np.empty(shape, dtype) if small else aligned(shape, dtype)
+    """An array that is aligned to a cache line, unless it is small."""
+    return maker(shape, dtype)()
+
+
+def maker(shape: tuple[int, ...], dtype: np.dtype) -> Callable[[], np.ndarray]:
+    """`empty`, with its choices made beforehand."""
+    size = math.prod(shape) * dtype.itemsize
+    if size >= _RECYCLE_FROM:
+        return partial(_recycled, shape, dtype, size)
+    return partial(np.empty if size < _ALIGN_FROM else aligned, shape, dtype)
+
+
+def _recycled(shape: tuple[int, ...], dtype: np.dtype, size: int) -> np.ndarray:
+    if size >> 56 or not (block := native().obtain(size)):
+        raise CallError(f"cannot allocate {size} bytes")
+    return in_block(block, shape, dtype)
+
+
+def in_block(block: int, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """An array that owns a block of the native heap, which has it back after the last view."""
+    size, release = math.prod(shape) * dtype.itemsize, partial(native().retire, block)
+    return np.ndarray(shape, dtype, np.asarray(Foreign(block + HEADER_BYTES, size, release)))
 
 
 def is_plain(array: np.ndarray) -> bool:

@@ -1,19 +1,36 @@
-"""Loads native.ll, once for the process, and keeps its pool supplied with threads."""
+"""Loads the routines that compiled code calls, once for the process, and supplies their threads."""
 
 from __future__ import annotations
 
 import os
 import signal
 import threading
-from ctypes import CFUNCTYPE, c_int64, c_void_p
+from ctypes import CFUNCTYPE, PYFUNCTYPE, c_int32, c_int64, c_void_p, py_object
 from importlib.resources import files
 
 from plait.runtime import jit
-from plait.targets import host
+from plait.targets import CpuTarget, host
 from plait.targets.translation import ALLOCATE, FREE, PARALLEL
 
+HEADER_BYTES = 64
+"""How far a block's data is from its start."""
+
 _PAUSES = {"x86_64": "llvm.x86.sse2.pause()", "aarch64": "llvm.aarch64.hint(i32 1)"}
-_ROUTINES = ("start_workers", "forget_workers", "detach", "free_detached", "free_all")
+_MADV_HUGEPAGE = "call i32 @madvise(ptr %start, i64 %bytes, i32 14)"
+_ROUTINES = "start_workers forget_workers obtain retire recover_spares detach free_all enter"
+
+
+def routines(target: CpuTarget, *more: str) -> str:
+    """The LLVM IR of the pool and the heap, and of more of this package's files."""
+    names = ("native.ll", "pool.ll", "heap.ll", *more)
+    advice = _MADV_HUGEPAGE if "linux" in target.triple else ""
+    texts = [files("plait.runtime").joinpath(name).read_text() for name in names]
+    own = {
+        "pause()": f"call void @{_PAUSES[target.architecture]}",
+        "prefer_huge_pages(ptr %start, i64 %bytes)": advice,
+    }
+    texts += [f"define internal void @{head} {{ {body} ret void }}" for head, body in own.items()]
+    return "\n".join(texts)
 
 
 class Native:
@@ -21,24 +38,25 @@ class Native:
 
     def __init__(self) -> None:
         target = host()
-        hint = _PAUSES[target.architecture]
-        pause = f"define internal void @pause() {{ call void @{hint} ret void }}"
-        source = files("plait.runtime").joinpath("native.ll").read_text() + pause
-        exports = [ALLOCATE, FREE, PARALLEL, *(f"plait_{name}" for name in _ROUTINES)]
-        self._library = library = jit.load(jit.optimize(source, target), target, {}, exports)
+        bitcode = jit.optimize(routines(target, "entry.ll"), target)
+        exports = [ALLOCATE, FREE, PARALLEL, *(f"plait_{name}" for name in _ROUTINES.split())]
+        self._library = library = jit.load(bitcode, target, {}, exports)
         self.symbols = {name: library[name] for name in (ALLOCATE, FREE, PARALLEL)}
-        self.detach = CFUNCTYPE(c_void_p, c_void_p, c_void_p)(library["plait_detach"])
-        self.free_detached = CFUNCTYPE(None, c_void_p)(library["plait_free_detached"])
-        self.free_all = CFUNCTYPE(None, c_void_p)(library["plait_free_all"])
+        # A CFUNCTYPE releases the GIL, which is worth it only for what may take long.
+        self.enter = CFUNCTYPE(c_int32, c_void_p, py_object)(library["plait_enter"])
+        self.obtain = PYFUNCTYPE(c_void_p, c_int64)(library["plait_obtain"])
+        self.retire = PYFUNCTYPE(None, c_void_p)(library["plait_retire"])
+        self.detach = PYFUNCTYPE(c_void_p, c_void_p, c_void_p)(library["plait_detach"])
+        self.free_all = PYFUNCTYPE(None, c_void_p)(library["plait_free_all"])
         self._start_workers = CFUNCTYPE(None, c_int64)(library["plait_start_workers"])
-        self._forget_workers = CFUNCTYPE(None)(library["plait_forget_workers"])
-        self._threads = 1
+        self.threads = 1
+        """How many the pool has, the caller included."""
         self._lock = threading.Lock()
         os.register_at_fork(after_in_child=self._after_fork)
 
     def provide(self, threads: int) -> None:
-        """Grow the pool to this many threads, the caller included."""
-        if threads <= self._threads:
+        """Grow the pool to this many threads."""
+        if threads <= self.threads:
             return
         with self._lock:
             # Workers inherit the mask, which leaves signals to the threads that can act on them.
@@ -47,11 +65,12 @@ class Native:
                 self._start_workers(threads - 1)
             finally:
                 signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-            self._threads = max(self._threads, threads)
+            self.threads = max(self.threads, threads)
 
     def _after_fork(self) -> None:
-        self._forget_workers()
-        self._threads = 1
+        for name in ("plait_forget_workers", "plait_recover_spares"):
+            PYFUNCTYPE(None)(self._library[name])()
+        self.threads = 1
         self._lock = threading.Lock()
 
 
@@ -61,6 +80,7 @@ _native: Native | None = None
 
 def native() -> Native:
     global _native
-    with _loading:
-        _native = _native or Native()
-        return _native
+    if _native is None:
+        with _loading:
+            _native = _native or Native()
+    return _native

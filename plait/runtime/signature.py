@@ -87,11 +87,13 @@ class Signature:
             if size is None
         ]
         self.returned_words = sum(1 + r.shape.count(None) for r in results if None in r.shape)
-        self._static: list[tuple[int, Any, np.dtype]] = [
+        self.static_results: list[tuple[int, Any, np.dtype]] = [
             (n, r.shape, r.dtype) for n, r in enumerate(results) if None not in r.shape
         ]
         self._extended_arguments = _to_extend((n, parameters[n]) for n in self.written)
         self._extended_results = _to_extend(enumerate(results))
+        self.is_direct = not (self._extended_results or any(p.has_spare_bits for p in parameters))
+        """Whether the values in its arrays need neither checking nor mending."""
 
     def call(self, args: Sequence[Any], out: Any, place: Arrays, run: Run) -> Any:
         """One array, a tuple of them, or None. `out` has an array for each result to go in."""
@@ -141,7 +143,7 @@ class Signature:
 
     def _run_into(self, arrays: list[Any], outs: list[Any], place: Arrays, run: Run) -> None:
         results: list[Any] = [None] * len(outs)
-        for position, _, _ in self._static:
+        for position, _, _ in self.static_results:
             out = outs[position]
             if place.is_plain(out) and not any(place.overlap(out, a) for a in arrays):
                 results[position] = out
@@ -160,7 +162,7 @@ class Signature:
             if not place.is_plain(array):
                 plain[position] = place.empty(array.shape, array.dtype)
                 place.assign(plain[position], array)
-        for position, shape, dtype in self._static:
+        for position, shape, dtype in self.static_results:
             if results[position] is None:
                 results[position] = place.empty(shape, dtype)
         try:

@@ -5,14 +5,17 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 
+from plait.support.dlpack import from_dlpack
 from plait.support.errors import CallError
 from plait.support.fixed_point import fixed_format, integer_format
 
 _DLPACK_CUDA = 2
+_FITS_ANY_FLOAT = 65504
 
 
 @dataclass(frozen=True)
@@ -34,11 +37,17 @@ class Parameter:
         sizes = "".join("?x" if size is None else f"{size}x" for size in self.shape)
         return f"{self.kind}<{sizes}{element}>"
 
-    @property
+    @cached_property
     def has_spare_bits(self) -> bool:
         """Whether it is an integer, raw or not, that is narrower than its NumPy type."""
         integral = self.dtype.kind in "iu"
         return integral and integer_format(self.element).width < 8 * self.dtype.itemsize
+
+    @cached_property
+    def bounds(self) -> tuple[int, int]:
+        """The least and the greatest value of an integer type."""
+        held = integer_format(self.element)
+        return held.least, held.most
 
     def refusal(self, reason: str) -> CallError:
         return CallError(f"argument '{self.name}' ({self.type}) {reason}")
@@ -92,15 +101,15 @@ def _advice(parameter: Parameter) -> str:
 
 
 def _require_range(parameter: Parameter, value: int) -> None:
-    held = integer_format(parameter.element)
-    if not held.least <= value <= held.most:
-        raise parameter.refusal(f"must lie between {held.least} and {held.most}, but holds {value}")
+    least, most = parameter.bounds
+    if not least <= value <= most:
+        raise parameter.refusal(f"must lie between {least} and {most}, but holds {value}")
 
 
 def _as_array(parameter: Parameter, arg: Any) -> np.ndarray:
     scalar = parameter.kind == "scalar"
     if scalar and isinstance(arg, int | float):
-        return _from_number(parameter, arg)
+        return from_number(parameter, arg)
     try:
         if isinstance(arg, np.ndarray):
             return np.asarray(arg)
@@ -108,7 +117,7 @@ def _as_array(parameter: Parameter, arg: Any) -> np.ndarray:
             advice = 'copy it to the host, or compile for the target "cuda"'
             raise parameter.refusal(f"is on a card, but this runs on the host: {advice}")
         if hasattr(arg, "__dlpack__"):
-            return np.from_dlpack(arg)
+            return from_dlpack(arg, parameter.dtype)
         if hasattr(arg, "__array__"):
             # Updates to a copy of a memref would be lost.
             return np.asarray(arg, copy=False if parameter.kind == "memref" else None)
@@ -125,12 +134,14 @@ def _is_on_a_card(arg: Any) -> bool:
     return hasattr(arg, "__cuda_array_interface__")
 
 
-def _from_number(parameter: Parameter, number: float) -> np.ndarray:
+def from_number(parameter: Parameter, number: float) -> np.ndarray:
     if parameter.dtype.kind in "iub":
         if not isinstance(number, int):
             raise parameter.refusal(f"must be an integer, not {number!r}{_advice(parameter)}")
         _require_range(parameter, number)
         return np.array(number, parameter.dtype)
+    if abs(number) < _FITS_ANY_FLOAT:
+        return np.array(float(number), parameter.dtype)
     try:
         with np.errstate(over="ignore"):
             rounded = np.array(float(number), parameter.dtype)

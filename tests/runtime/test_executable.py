@@ -6,7 +6,10 @@ import resource
 import numpy as np
 import pytest
 from backend import HASWELL, NEOVERSE, build
+from ml_dtypes import bfloat16
 
+from plait.runtime.cuda import dlpack
+from plait.runtime.signature import Signature
 from plait.support.errors import CallError, TargetError
 from plait.targets import host
 
@@ -76,6 +79,58 @@ def test_any_layout_goes_in(static, x):
 def test_wrong_arguments_are_named(static):
     with pytest.raises(CallError, match=r"'a0'.*dtype"):
         static(np.zeros(2048))
+
+
+@pytest.mark.parametrize(
+    "x", [ramp(2047), ramp()[None], ramp().view(np.int32), ramp().view(">f4"), list(ramp()), None]
+)
+def test_nothing_wrong_takes_the_short_way_in(static, x):
+    with pytest.raises(CallError, match="'a0'"):
+        static(x)
+
+
+def test_plain_arrays_and_numbers_are_not_checked_in_python(monkeypatch):
+    text = """func.func @main(%a: memref<?xf32>, %s: memref<1xf32>, %m: index, %n: index,
+        %r: memref<2xindex>) {
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %x = memref.load %s[%c0] : memref<1xf32>
+      memref.store %x, %a[%c0] : memref<?xf32>
+      memref.store %m, %r[%c0] : memref<2xindex>
+      memref.store %n, %r[%c1] : memref<2xindex>
+      return
+    }"""
+    kernel, a = build(text, "memref:?x2x?xf32 f32", "2xindex"), np.zeros((3, 2, 5), np.float32)
+    monkeypatch.delattr(Signature, "call")
+    out = kernel(a, 1.5)
+    assert out.tolist() == [3, 5] and a[0, 0, 0] == 1.5
+    assert kernel(a[1:], 2, out=out) is out
+    assert out.tolist() == [2, 5] and a[1, 0, 0] == 2
+
+
+class Foreign:
+    """Speaks only DLPack, and may claim that its 16-bit integers are bf16."""
+
+    def __init__(self, array, as_bf16=False):
+        self.array, self.as_bf16 = array, as_bf16
+
+    def __dlpack__(self, **options):
+        capsule = self.array.__dlpack__(**options)
+        if self.as_bf16:
+            dlpack._open(capsule)[0].code = 4
+        return capsule
+
+
+def test_any_array_with_dlpack_goes_in(static, in_place):
+    out = ramp()
+    in_place(Foreign(ramp(4096)[::2]), Foreign(out))
+    np.testing.assert_array_equal(static(Foreign(out)), ramp(4096)[::2])
+
+    halves = build(STATIC.replace("f32", "bf16"), "2048xbf16", "2048xbf16")
+    x = ramp().astype(bfloat16)
+    np.testing.assert_array_equal(halves(Foreign(x.view(np.int16), as_bf16=True)), x[::-1])
+    with pytest.raises(CallError, match="must have dtype bfloat16, not uint16"):
+        halves(Foreign(x.view(np.uint16)))
 
 
 def test_out_is_filled_and_returned(static):
@@ -274,3 +329,25 @@ def test_another_architecture_compiles_but_does_not_run():
     assert foreign.split(":")[1] in kernel.llvm()
     with pytest.raises(TargetError, match="cannot run"):
         kernel(ramp())
+
+
+STREAMED = f"""func.func @main(%a: memref<64xf32>, %r: memref<64xf32>) {{
+  {CONSTANTS}
+  %c16 = arith.constant 16 : index
+  %c64 = arith.constant 64 : index
+  scf.parallel (%i) = (%c0) to (%c64) step (%c16) {{
+    %x = vector.load %a[%i] : memref<64xf32>, vector<16xf32>
+    vector.store %x, %r[%i] {{nontemporal = true}} : memref<64xf32>, vector<16xf32>
+  }}
+  return
+}}"""
+
+
+def test_a_non_temporal_store_is_fenced_and_takes_any_address():
+    code = build(STREAMED, "64xf32", "64xf32", HASWELL).assembly()
+    assert code.count("vmovntps") == 2 and code.index("vmovntps") < code.index("sfence")
+    plain = build(STREAMED.replace("true", "false"), "64xf32", "64xf32", HASWELL).assembly()
+    assert "movnt" not in plain and "sfence" not in plain
+    kernel, room = build(STREAMED, "64xf32", "64xf32"), np.zeros(80, np.float32)
+    for start in range(16):
+        np.testing.assert_array_equal(kernel(ramp(64), out=room[start : start + 64]), ramp(64))

@@ -6,7 +6,7 @@ from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from llvmlite import ir
 from xdsl.ir import Block, Operation, SSAValue
@@ -23,7 +23,8 @@ from plait.lowering.llvm.builder import (
     Value,
 )
 from plait.support.diagnostics import Diagnostic
-from plait.targets import Target
+from plait.targets import CpuTarget, Target
+from plait.targets.translation import PARALLEL
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 
@@ -103,6 +104,8 @@ class Emitter:
     rules = emits
     unrolls = True
     """Whether the loops that are marked for it are unrolled."""
+    streams = False
+    """Whether the function has non-temporal stores."""
 
     def __init__(self, unit: Unit, function: Value) -> None:
         self.unit, self.function = unit, function
@@ -139,13 +142,25 @@ class Emitter:
         return [values[operand] for operand in terminator.operands]
 
     def finish(self, results: Sequence[Value] = ()) -> None:
-        if not results:
+        if results:
+            packed = ir.Constant(self.function.ftype.return_type, None)
+            for position, result in enumerate(results):
+                packed = self.builder.insert_value(packed, result, position)
+            self.builder.ret(packed)
+        else:
             self.builder.ret_void()
-            return
-        packed = ir.Constant(self.function.ftype.return_type, None)
-        for position, result in enumerate(results):
-            packed = self.builder.insert_value(packed, result, position)
-        self.builder.ret(packed)
+        if self.streams and cast(CpuTarget, self.unit.target).architecture == "x86_64":
+            self._fence()
+
+    def _fence(self) -> None:
+        """On x86, a release does not order non-temporal stores. Another thread may take over
+        after a return, and at a call."""
+        for block in self.function.blocks:
+            for instruction in list(block.instructions):
+                callee = getattr(instruction, "callee", None)
+                if isinstance(instruction, ir.Ret) or (callee and _may_start_threads(callee)):
+                    self.builder.position_before(instruction)
+                    self.builder.external("llvm.x86.sse.sfence", VOID)
 
     def require(self, condition: Value, op: Operation, message: str) -> None:
         """Fail the call unless the condition holds. Of several failures, the first counts."""
@@ -172,3 +187,9 @@ class Emitter:
         else:
             b.ret(ir.Constant(result, None))
         b.position_at_end(passed)
+
+
+def _may_start_threads(function: Value) -> bool:
+    """The pool can, and so can the program's own functions, which take the frame."""
+    takes_frame = function.linkage == "internal" and function.ftype.args[:1] == (POINTER,)
+    return takes_frame or function.name == PARALLEL

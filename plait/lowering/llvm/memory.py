@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 from llvmlite import ir
+from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Operation, SSAValue
 
 from plait.dialects.base import unsupported
@@ -20,6 +22,7 @@ from plait.lowering.llvm.builder import (
     Builder,
     Value,
     element_of,
+    is_vector,
     like,
     llvm_type,
     scalar_type,
@@ -27,6 +30,7 @@ from plait.lowering.llvm.builder import (
     width,
 )
 from plait.lowering.llvm.emitter import Emitter, emits
+from plait.targets import CpuTarget
 from plait.targets.translation import ALIGNMENT, ALLOCATE, FREE
 
 # `memref.atomic_rmw`'s kinds, in the order of upstream's enumeration.
@@ -119,7 +123,44 @@ def _load(f: Emitter, op: Operation, _: Value, *indices: Value) -> Value:
 @emits("memref.store", "vector.store")
 def _store(f: Emitter, op: Operation, value: Value, _: Value, *indices: Value) -> None:
     access = Access(f, op.operands[1], indices)
-    f.builder.store(access.encode(value), access.address, access.alignment_for(op))
+    value, alignment = access.encode(value), access.alignment_for(op)
+    if _streams(f, op, value):
+        _stream(f, value, access.address, alignment)
+    else:
+        f.builder.store(value, access.address, alignment)
+
+
+def _streams(f: Emitter, op: Operation, value: Value) -> bool:
+    """Whether the store asks to go past the caches, and is of whole registers, which can."""
+    hint = op.properties.get("nontemporal")
+    asked = hint is not None and (isinstance(hint, UnitAttr) or integer(op, "nontemporal"))
+    on_cpu = isinstance(f.unit.target, CpuTarget)
+    return bool(asked and on_cpu and is_vector(value.type) and _bytes(value) % 16 == 0)
+
+
+def _bytes(vector: Value) -> int:
+    return vector.type.count * width(vector.type) // 8
+
+
+def _stream(f: Emitter, value: Value, address: Value, promised: int) -> None:
+    """The instruction needs an aligned address, and a caller's array may be at any."""
+    b = f.builder
+    needed = math.gcd(_bytes(value), cast(CpuTarget, f.unit.target).vector_bytes)
+    f.streams = True
+
+    def store() -> None:
+        hint = b.module.add_metadata([I32(1)])
+        b.store(value, address, max(needed, promised)).set_metadata("nontemporal", hint)
+
+    if promised >= needed:
+        store()
+        return
+    aligned = b.compare("eq", b.binary("and", b.ptrtoint(address, I64), needed - 1), 0)
+    with b.if_else(aligned, likely=True) as (then, otherwise):
+        with then:
+            store()
+        with otherwise:
+            b.store(value, address, promised)
 
 
 # A masked access may start outside its memref, as the lanes there are off.
