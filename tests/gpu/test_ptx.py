@@ -314,7 +314,8 @@ def test_shared_memory_past_48_kib_comes_with_the_launch(count, launch_bytes):
 
 
 def atomic(kind, element, card="sm_80"):
-    body = f"""%y = memref.atomic_rmw {kind} %b, %p[%c1] : ({element}, memref<?x{element}>) -> {element}"""
+    types = f"({element}, memref<?x{element}>) -> {element}"
+    body = f"%y = memref.atomic_rmw {kind} %b, %p[%c1] : {types}"
     ptx = ptx_of(mapping(body, element), card=card)
     return sorted(re.findall(r"atom\.(?:relaxed\.gpu\.)?global\.(\S+)", ptx))
 
@@ -323,8 +324,8 @@ def atomic(kind, element, card="sm_80"):
     ("kind", "element", "instructions"),
     [
         ("addi", "i32", ["add.u32"]),
-        ("maxsi", "i64", ["max.s64"]),
-        ("minui", "i32", ["min.u32"]),
+        ("maxs", "i64", ["max.s64"]),
+        ("minu", "i32", ["min.u32"]),
         ("xori", "i64", ["xor.b64"]),
         ("assign", "f32", ["exch.b32"]),
         ("addf", "f64", ["add.f64"]),
@@ -335,7 +336,7 @@ def atomic(kind, element, card="sm_80"):
         ("muli", "i64", ["cas.b64"]),
         ("addi", "i24", ["cas.b32"]),
         ("addi", "i8", ["cas.b32"]),
-        ("maxsi", "i16", ["cas.b32"]),
+        ("maxs", "i16", ["cas.b32"]),
         ("ori", "i1", ["cas.b32"]),
     ],
 )

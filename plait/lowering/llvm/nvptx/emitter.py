@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from llvmlite import ir
 from xdsl.ir import Operation
 
 from plait.dialects.gpu import arguments_of
@@ -43,9 +42,7 @@ class KernelEmitter(Emitter):
     def parameters(self) -> Sequence[Value]:
         words, inputs = self.function.args, arguments_of(self.kernel).inputs
         values = [
-            self.generic(word)
-            if isinstance(word.type, ir.PointerType)
-            else from_word(self.builder, word, parameter.type)
+            word if word.type == POINTER else from_word(self.builder, word, parameter.type)
             for word, parameter in zip(words, inputs)
         ]
         return [words[-1] if self.checked else None, *values]

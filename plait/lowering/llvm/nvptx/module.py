@@ -23,7 +23,7 @@ from plait.lowering.llvm.kernels import (
 )
 from plait.lowering.llvm.nvptx import lanes, memory, printing, threads
 from plait.lowering.llvm.nvptx.aliases import is_read_only
-from plait.lowering.llvm.nvptx.emitter import GLOBAL, SHARED, KernelEmitter
+from plait.lowering.llvm.nvptx.emitter import SHARED, KernelEmitter
 from plait.lowering.markers import DISTINCT
 from plait.targets import GpuTarget
 from plait.targets.device_code import DeviceCode, DeviceKernel
@@ -70,7 +70,8 @@ def _define(unit: Unit, kernel: Operation, symbol: str, checked: bool) -> Device
 
 
 def _declare(unit: Unit, kernel: Operation, symbol: str, checked: bool) -> Value:
-    inputs, address = arguments_of(kernel).inputs, ir.PointerType(addrspace=GLOBAL)
+    # LLVM takes a kernel's pointers to be global, and a cast would hide their alignment from it.
+    inputs, address = arguments_of(kernel).inputs, POINTER
     words = [address if llvm_type(parameter.type) == POINTER else I64 for parameter in inputs]
     function: Any = ir.Function(
         unit.module, ir.FunctionType(VOID, [*words, *[address] * checked]), symbol
