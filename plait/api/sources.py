@@ -11,8 +11,10 @@ from xdsl.dialects.builtin import ModuleOp
 from plait.dialects.base import clone
 from plait.dialects.sched import Directive
 from plait.dialects.verify import verify
+from plait.lowering.gpu import is_gpu_program
 from plait.parser import parse, parse_file
-from plait.support.errors import PlaitError
+from plait.support.diagnostics import note
+from plait.support.errors import PlaitError, ScheduleError
 from plait.support.plugins import installed_state
 from plait.transforms.directives import Scheduling
 from plait.transforms.programs import program_of
@@ -44,6 +46,9 @@ def plugin_fingerprint() -> str:
 
 def scheduling_of(module: ModuleOp, entry: str, numerics: str | None) -> Scheduling:
     """The module is used up. `numerics`, if given, overrides what the module records."""
+    if is_gpu_program(module, entry):
+        message = f"cannot schedule @{entry}, which is written in the gpu dialect"
+        raise ScheduleError(message, notes=[note("compile it as it is, for a GPU target")])
     program, directives = program_of(module, entry)
     scheduling = Scheduling(program)
     if numerics is not None:

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
+from plait.dialects.gpu import space_of
 from plait.dialects.scalars import numpy_type
 from plait.dialects.shapes import element_name, is_memref
 from plait.interpreter.machine import LANEWISE, Frame, Step, is_scalar
@@ -38,7 +39,7 @@ def in_step(op: Operation, step: Step) -> Step:
         return one_by_one(frame, step, op.results, operands, captured & frame.values.keys())
 
     lanewise = (op.name in LANEWISE or op.name in _STORES) and all(map(is_scalar, op.results))
-    is_view = op.results and all(map(is_memref, op.results)) and op.name not in _ALLOCATIONS
+    is_view = op.results and all(map(is_memref, op.results)) and not _is_per_thread(op)
     if op.regions or not (lanewise or is_view):
         return apart
     shared = [n for n, operand in enumerate(op.operands) if is_view or not is_scalar(operand)]
@@ -48,6 +49,10 @@ def in_step(op: Operation, step: Step) -> Step:
         return (apart if varies else step)(frame, *operands)
 
     return choose
+
+
+def _is_per_thread(op: Operation) -> bool:
+    return op.name in _ALLOCATIONS and space_of(op.results[0]) != "workgroup"
 
 
 def one_by_one(

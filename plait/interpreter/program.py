@@ -11,7 +11,7 @@ from xdsl.ir import Operation, SSAValue
 
 from plait.dialects.attributes import ElementsAttr
 from plait.dialects.base import location_of, unsupported
-from plait.dialects.gpu import launched
+from plait.dialects.gpu import launched, space_of
 from plait.dialects.loop import is_loop_level
 from plait.dialects.scalars import numpy_type, scalar_name
 from plait.dialects.structure import inner_ops
@@ -124,7 +124,7 @@ def _link(defined: dict[str, Operation], entry: str, symbols: dict[str, Any]) ->
         if name in symbols:
             continue
         op = defined.get(name)
-        if op is not None and op.name == "memref.global" and "initial_value" in op.properties:
+        if op is not None and op.name == "memref.global" and _has_storage(op):
             symbols[name] = _global(name, op)
         elif op is not None and op.name in ("func.func", "gpu.func") and op.regions[0].blocks:
             symbols[name] = Kernel(op) if op.name == "gpu.func" else Plan.of(op.regions[0])
@@ -138,6 +138,11 @@ def _link(defined: dict[str, Operation], entry: str, symbols: dict[str, Any]) ->
 
 def _symbol(op: Operation) -> str:
     return attribute(op, _SYMBOL_USES[op.name]).root_reference.data
+
+
+def _has_storage(op: Operation) -> bool:
+    """Workgroup memory has no initial value, so declaring it is enough."""
+    return "initial_value" in op.properties or space_of(op.properties["type"]) == "workgroup"
 
 
 def _global(name: str, op: Operation) -> MemRef:

@@ -14,6 +14,7 @@ from xdsl.passes import ModulePass
 from plait.dialects.base import clone, location_of, set_name, unsupported
 from plait.dialects.builder import Builder
 from plait.dialects.func import is_private
+from plait.dialects.gpu import is_kernel, name_of
 from plait.dialects.sched import is_directive
 from plait.dialects.shapes import is_ranked
 from plait.dialects.structure import body_of, data, inner_ops, producer, symbol, terminator
@@ -45,6 +46,18 @@ def inline_calls(module: Operation, entry: str | None = None) -> None:
         _inline_into(functions[caller], functions)
     kept = callers if entry else [name for name in callers if functions[name] not in spent]
     for name in functions.keys() - kept:
+        functions[name].detach()
+        functions[name].erase()
+
+
+def inline_in_kernels(holder: Operation) -> None:
+    """Inline every call in the kernels of a `gpu.module`, and erase its other functions."""
+    functions = {name_of(op): op for op in inner_ops(holder) if op.name.endswith(".func")}
+    kernels = [name for name, op in functions.items() if is_kernel(op)]
+    _check_calls(functions, kernels)
+    for kernel in kernels:
+        _inline_into(functions[kernel], functions)
+    for name in functions.keys() - kernels:
         functions[name].detach()
         functions[name].erase()
 

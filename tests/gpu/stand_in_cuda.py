@@ -35,9 +35,9 @@ def require(condition, reason):
 class Machine(threading.local):
     """Only the stack of contexts is a thread's own."""
 
-    cards, memory, broken = [(8, 0), (8, 6)], 2**20, None  # noqa: RUF012
+    cards, memory, broken = [(8, 0), (8, 6)], 2**20, None
     heap, lock = Heap(), threading.RLock()
-    holders, work, events, modules, capturing, log = {}, {}, {}, {}, set(), []  # noqa: RUF012
+    holders, work, events, modules, capturing, log = {}, {}, {}, {}, set(), []
 
     def __init__(self):
         self.stack = []

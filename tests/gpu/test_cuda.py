@@ -338,7 +338,9 @@ def test_kept_memory_is_released_before_the_card_is_said_to_be_full(monkeypatch)
     kernel = on_card(*DYNAMIC)
     for size in (1000, 500, 700):
         assert_array_equal(kernel(ramp(size))[0], ramp(size)[::-1])
-    with pytest.raises(CallError, match=r"out of memory: 12,288 bytes .* 8,192 are free\nnote: use"):
+    with pytest.raises(
+        CallError, match=r"out of memory: 12,288 bytes .* 8,192 are free\nnote: use"
+    ):
         kernel(ramp(3000))
 
 

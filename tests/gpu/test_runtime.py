@@ -32,7 +32,7 @@ def watched():
     """A simulator that keeps accounts."""
 
     class Watched(Simulator):
-        opened, live, uploads, launches = 0, {}, [], []  # noqa: RUF012
+        opened, live, uploads, launches = 0, {}, [], []
 
         def __init__(self, *args):
             super().__init__(*args)
@@ -84,13 +84,13 @@ def test_a_memref_is_updated_in_place(axpy):
     both = np.ones(16, np.float32)
     assert axpy(2, both[1::2], both[::2]) is None
     assert_array_equal(both, [3, 1] * 8)
-    with pytest.raises(CallError, match="'a2'.*overlaps 'a1'"):
+    with pytest.raises(CallError, match=r"'a2'.*overlaps 'a1'"):
         axpy(2, both[1:], both[:-1])
 
 
 def test_wrong_arguments_open_no_device(watched):
     kernel = on_simulator(*REVERSE, device=watched)
-    with pytest.raises(CallError, match="'a0'.*dtype"):
+    with pytest.raises(CallError, match=r"'a0'.*dtype"):
         kernel(np.zeros((2, 4)))
     with pytest.raises(CallError, match="'stream' must be a CUDA stream or its handle, not str"):
         kernel(ramp(2, 4), stream="default")
@@ -102,7 +102,7 @@ def test_the_simulator_refuses_an_array_on_a_card(reverse):
         def __dlpack_device__(self):
             return 2, 0
 
-    with pytest.raises(CallError, match="'a0'.*is on a card.*copy it to the host"):
+    with pytest.raises(CallError, match=r"'a0'.*is on a card.*copy it to the host"):
         reverse(OnACard())
 
 
@@ -118,7 +118,7 @@ def test_dynamic_results_are_separate_arrays(watched, size):
 def test_weights_are_uploaded_once_and_freed_with_the_kernel(watched):
     kernel = on_simulator(*THROUGH_THE_ARENA, device=watched)
     with ThreadPoolExecutor(4) as pool:
-        results = list(pool.map(lambda n: kernel(n * ramp(8)), range(12)))
+        results = list(pool.map(kernel, [n * ramp(8) for n in range(12)]))
     assert_array_equal(results, [(n + 2) * ramp(8) for n in range(12)])
     assert (watched.opened, len(watched.uploads), [*watched.live.values()]) == (1, 13, [32])
     del kernel
@@ -302,5 +302,5 @@ def test_a_bad_request_is_refused_at_its_op(body, size, message):
 
 
 def test_a_copy_of_unknown_length_does_not_compile():
-    with pytest.raises(VerifyError, match="must come from memref.reinterpret_cast"):
+    with pytest.raises(VerifyError, match=r"must come from memref.reinterpret_cast"):
         on_simulator(WITH_A_SIZE.format(COPY.replace("%to, %from", "%x, %x")), "index 4xf32", "")

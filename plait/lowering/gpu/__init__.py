@@ -17,7 +17,7 @@ from plait.dialects.base import location_of
 from plait.dialects.scalars import numpy_type
 from plait.dialects.sched import is_directive
 from plait.dialects.shapes import DYNAMIC, element_name, is_memref, shape_of
-from plait.dialects.structure import body_of, constant_integer, terminator
+from plait.dialects.structure import body_of, constant_integer, inner_ops, terminator
 from plait.lowering.gpu.checks import add_checks
 from plait.lowering.gpu.collectives import expand_collectives
 from plait.lowering.gpu.copies import lower_copies
@@ -38,7 +38,7 @@ from plait.support.arguments import Parameter
 from plait.support.diagnostics import note
 from plait.support.errors import ScheduleError
 from plait.support.names import Names
-from plait.transforms.inline_calls import inline_calls, references_in
+from plait.transforms.inline_calls import inline_calls, inline_in_kernels, references_in
 from plait.transforms.lower_fixed import lower_fixed
 
 Sizes = tuple[int | None, int | None, int | None]
@@ -72,6 +72,8 @@ def is_gpu_program(module: Operation, entry: str) -> bool:
 def lower_written(module: Operation, entry: str) -> Written:
     """Rewrite the module, of whose host functions only the entry stays."""
     inline_calls(module, entry)
+    for holder in [op for op in inner_ops(module) if op.name == "gpu.module"]:
+        inline_in_kernels(holder)
     _refuse_directives(module)
     [function] = host_functions(module)
     end = terminator(body_of(function))

@@ -4,18 +4,15 @@
 
 %ok = arith.cmpi ult, %i, %c8    cf.assert %ok, "an index is out of bounds in dimension 0 of 'x'"
 
-`int-range-optimizations` removes those that cannot fail. Views are checked as they are flattened.
+`use_ranges` removes those that cannot fail. Views are checked as they are flattened.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any, cast
 
-from xdsl.context import Context
 from xdsl.dialects import builtin
 from xdsl.ir import Operation, SSAValue
-from xdsl.passes import ModulePass
 
 from plait.dialects import gpu
 from plait.dialects.attributes import KeywordAttr
@@ -154,13 +151,3 @@ def add_checks(module: Operation) -> None:
     for kernel in launched_kernels(module):
         for launch in kernel.launches:
             _check_known_sizes(kernel.function, launch)
-
-
-@dataclass(frozen=True)
-class RuntimeVerification(ModulePass):
-    """Assert that indices are in bounds, that divisors are not zero and that sizes agree."""
-
-    name = "generate-runtime-verification"
-
-    def apply(self, ctx: Context, op: builtin.ModuleOp) -> None:
-        add_checks(op)

@@ -8,18 +8,14 @@ lacks do not count, and a reduction needs no identity.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cache
 from math import prod
 
-from xdsl.context import Context
 from xdsl.dialects import builtin
 from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.passes import ModulePass
 
 from plait.dialects import gpu
 from plait.dialects.base import ints, set_name, unsupported
-from plait.dialects.scalars import is_float
 from plait.dialects.shapes import Mixed, element_name, is_memref, rank_of, shape_of
 from plait.dialects.structure import ancestors, body_of, integer
 from plait.lowering.gpu.ids import thread_count, thread_number, warp_count
@@ -63,8 +59,7 @@ def _gather(
     def combine(a: SSAValue, b: SSAValue) -> Values:
         if "op" not in op.properties:
             return build.inline(body_of(op), [a, b])
-        name = gpu.REDUCTIONS[gpu.word_of(op, "op")][is_float(element_name(a))]
-        return [build.value(str(name), a, b)]
+        return [build.value(gpu.reduction_op(gpu.word_of(op, "op"), element_name(a)), a, b)]
 
     def merge(own: SSAValue, distance: int) -> SSAValue:
         other, exists = _shuffle(build, "down", own, distance, width)
@@ -78,7 +73,7 @@ def _gather(
 @lowers("gpu.subgroup_reduce")
 def _subgroup_reduce(op: Operation, build: Integers) -> Values:
     size = integer(op, "cluster_size") if "cluster_size" in op.properties else WARP
-    stride = integer(op, "cluster_stride") if "cluster_stride" in op.properties else 1
+    stride = gpu.cluster_stride(op)
     if size * stride > WARP:
         raise unsupported(op, f"its cluster spans {size * stride} lanes, and a warp has {WARP}")
     lane, width = _place_in_warp(build)
@@ -154,13 +149,3 @@ def expand_collectives(module: Operation) -> None:
 
     all_reduce = lowers("gpu.all_reduce")(lambda op, build: _all_reduce(op, build, scratch))
     apply_patterns(module, [all_reduce, _subgroup_reduce, _rotate, _broadcast])
-
-
-@dataclass(frozen=True)
-class ExpandCollectives(ModulePass):
-    """Turn reductions, rotations and broadcasts into shuffles, barriers and workgroup memory."""
-
-    name = "gpu-expand-collectives"
-
-    def apply(self, ctx: Context, op: builtin.ModuleOp) -> None:
-        expand_collectives(op)

@@ -6,13 +6,9 @@ On the host, a whole contiguous memref takes one `gpu.memcpy` or `gpu.memset`. A
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
-from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr
-from xdsl.passes import ModulePass
 
 from plait.dialects import linalg
 from plait.dialects.base import clone, unsupported
@@ -106,13 +102,3 @@ def _elementwise(op: Operation, build: Integers) -> Values | None:
 
 def lower_copies(module: Operation) -> None:
     apply_patterns(module, [_copy, _strided_copy, _strided_fill, _named, _elementwise])
-
-
-@dataclass(frozen=True)
-class LowerCopies(ModulePass):
-    """Turn copies, fills and elementwise linalg ops into gpu.memcpy, gpu.memset or loops."""
-
-    name = "gpu-lower-copies"
-
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        lower_copies(op)

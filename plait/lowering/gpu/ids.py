@@ -7,12 +7,8 @@ A cluster is one block.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
-from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
-from xdsl.passes import ModulePass
 
 from plait.dialects import gpu
 from plait.dialects.base import unsupported
@@ -90,13 +86,3 @@ def _forget_clusters(op: Operation, build: Integers) -> None:
 def expand_ids(module: Operation) -> None:
     patterns = [_of_warps, _of_clusters, _global_id, _without_clusters, _forget_clusters]
     apply_patterns(module, patterns)
-
-
-@dataclass(frozen=True)
-class ExpandIds(ModulePass):
-    """Compute global, lane, subgroup and cluster ids from thread and block ids."""
-
-    name = "gpu-expand-ids"
-
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        expand_ids(op)

@@ -8,12 +8,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import islice
 from typing import Any, cast
 
-from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.ir.affine import (
     AffineBinaryOpExpr,
@@ -23,7 +20,6 @@ from xdsl.ir.affine import (
     AffineMap,
     AffineSymExpr,
 )
-from xdsl.passes import ModulePass
 
 from plait.dialects.base import ints, segments
 from plait.dialects.shapes import Mixed, element_name, mixed
@@ -157,13 +153,3 @@ def _linearize(op: Operation, build: Integers) -> Sequence[Mixed]:
 
 def lower_affine(module: Operation) -> None:
     apply_patterns(module, [_apply, _access, _for, _parallel, _if, _delinearize, _linearize])
-
-
-@dataclass(frozen=True)
-class LowerAffine(ModulePass):
-    """Turn affine ops into arith, scf and memref ops."""
-
-    name = "lower-affine"
-
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        lower_affine(op)

@@ -6,12 +6,9 @@ Globals all end up beside the host functions, and a kernel takes those that it u
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
-from xdsl.context import Context
 from xdsl.dialects import builtin
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from plait.dialects import gpu
@@ -136,13 +133,3 @@ def _stand_in(kernel: Kernel, definition: Operation, module: Operation, symbols:
         )
 
     return kernel.add_parameter(type, fetch)
-
-
-@dataclass(frozen=True)
-class KernelOutlining(ModulePass):
-    """Turn each gpu.launch into a kernel, and put all launched kernels in one gpu.module."""
-
-    name = "gpu-kernel-outlining"
-
-    def apply(self, ctx: Context, op: builtin.ModuleOp) -> None:
-        outline_kernels(op)

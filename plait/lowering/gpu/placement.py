@@ -7,13 +7,10 @@ twice, too early or the wrong thing does no harm. A buffer that leaves its block
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from math import prod
 
-from xdsl.context import Context
 from xdsl.dialects import builtin
 from xdsl.ir import Operation, SSAValue
-from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from plait.dialects import gpu
@@ -137,13 +134,3 @@ def _on_heap(op: Operation) -> Operation:
 def _fits_stack(buffer: SSAValue) -> bool:
     size = prod(shape_of(buffer)) * numpy_type(element_name(buffer)).itemsize
     return DYNAMIC not in shape_of(buffer) and size <= STACK_BYTES
-
-
-@dataclass(frozen=True)
-class PlaceMemory(ModulePass):
-    """Free each buffer after its last use, and mark what the host and the kernels share."""
-
-    name = "gpu-place-memory"
-
-    def apply(self, ctx: Context, op: builtin.ModuleOp) -> None:
-        place_memory(op)

@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
-from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
-from xdsl.passes import ModulePass
 
 from plait.dialects.base import ints, segments, unsupported
 from plait.dialects.shapes import INDEX, Mixed, mixed
@@ -77,13 +73,3 @@ def _switch(op: Operation, build: Integers) -> Values:
 
 def make_scf_plain(module: Operation) -> None:
     apply_patterns(module, [_region, _narrow_loop, _parallel, _forall, _switch])
-
-
-@dataclass(frozen=True)
-class PlainScf(ModulePass):
-    """Turn parallel loops, switches and plain regions into scf.for and scf.if."""
-
-    name = "plain-scf"
-
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        make_scf_plain(op)

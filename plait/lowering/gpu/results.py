@@ -6,13 +6,10 @@ A scalar, or a memref of static shape, goes into a new last argument that is mar
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any, cast
 
-from xdsl.context import Context
 from xdsl.dialects import builtin
 from xdsl.ir import Operation, SSAValue
-from xdsl.passes import ModulePass
 
 from plait.dialects.base import segment_sizes, set_name, unsupported
 from plait.dialects.scalars import scalar_name
@@ -38,9 +35,6 @@ def require_passable(op: Operation, value: SSAValue) -> None:
 
 
 def pass_results_out(module: Operation) -> None:
-    for op in module.walk():
-        if op.name.startswith("func.call"):
-            raise unsupported(op, "calls must be inlined first")
     for function in host_functions(module):
         body = body_of(function)
         end, count, returned = terminator(body), len(body.args), list[SSAValue]()
@@ -63,13 +57,3 @@ def pass_results_out(module: Operation) -> None:
             "arg_attrs": builtin.ArrayAttr(map(builtin.DictionaryAttr, marks)),
             "function_type": builtin.FunctionType.from_lists(body.arg_types, end.operand_types),
         }
-
-
-@dataclass(frozen=True)
-class ResultsToOutParams(ModulePass):
-    """Copy each result into a new argument, or into a gpu.alloc if its shape is dynamic."""
-
-    name = "buffer-results-to-out-params"
-
-    def apply(self, ctx: Context, op: builtin.ModuleOp) -> None:
-        pass_results_out(op)

@@ -1,4 +1,4 @@
-"""Tells each kernel what all its launches agree on, and drops the parameters that it has no use for.
+"""Tells each kernel what all its launches agree on, and drops the parameters that it does not use.
 
 A parameter that is always one constant, one of the launch's sizes, or the same as an earlier
 parameter, is replaced with that. Constant sizes become `known_grid_size` and `known_block_size`.
@@ -7,13 +7,10 @@ parameter, is replaced with that. Constant sizes become `known_grid_size` and `k
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass
 from typing import cast
 
-from xdsl.context import Context
 from xdsl.dialects import builtin
 from xdsl.ir import Operation, SSAValue
-from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
 from plait.dialects import gpu
@@ -70,13 +67,3 @@ def _replace_parameters(kernel: Kernel, launches: list[gpu.Launch]) -> None:
             name = same.name_hint or parameter.name_hint
             parameter.replace_all_uses_with(same)
             set_name(same, name)
-
-
-@dataclass(frozen=True)
-class SpecializeKernels(ModulePass):
-    """Sink into each kernel the constants and sizes that all its launches agree on."""
-
-    name = "gpu-specialize-kernels"
-
-    def apply(self, ctx: Context, op: builtin.ModuleOp) -> None:
-        specialize_kernels(op)

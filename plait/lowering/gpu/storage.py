@@ -7,13 +7,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
-from xdsl.context import Context
 from xdsl.dialects import builtin
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.passes import ModulePass
 
 from plait.dialects.attributes import ElementsAttr
 from plait.dialects.scalars import numpy_type, scalar_type
@@ -101,13 +99,3 @@ def _in_memory(attribute: Any) -> Any:
 def widen_storage(module: Operation) -> None:
     apply_patterns(module, [_access, _atomic])
     retype(module, _in_memory)
-
-
-@dataclass(frozen=True)
-class WidenStorage(ModulePass):
-    """Hold i1, index and integers of odd widths in memory as i8, i16, i32 or i64."""
-
-    name = "widen-storage"
-
-    def apply(self, ctx: Context, op: builtin.ModuleOp) -> None:
-        widen_storage(op)

@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
-from xdsl.context import Context
 from xdsl.dialects import builtin
 from xdsl.ir import Operation, SSAValue
-from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
 from plait.dialects.base import segment_sizes, segments, unsupported
@@ -60,13 +56,3 @@ def make_synchronous(module: Operation) -> None:
             for token in [*filter(_is_token, (*op.results, *arguments))]:
                 Rewriter.replace_value_with_new_type(token, builtin.i1)
     erase_unused(module)
-
-
-@dataclass(frozen=True)
-class MakeSynchronous(ModulePass):
-    """Drop async tokens, gpu.wait and the registration of host memory."""
-
-    name = "gpu-make-synchronous"
-
-    def apply(self, ctx: Context, op: builtin.ModuleOp) -> None:
-        make_synchronous(op)

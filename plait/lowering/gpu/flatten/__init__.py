@@ -2,22 +2,20 @@
 
 %v = memref.load %x[%i, %j] : memref<?x?xf32>
 
-%row = arith.muli %i, %columns    %at = arith.addi %row, %j    %v = memref.load %x[%at] : memref<?xf32>
+%row = arith.muli %i, %columns    %at = arith.addi %row, %j    %v = memref.load %x[%at]
 
 A host function takes a memref for each argument, their dynamic sizes, and then the places for its
-results. A kernel takes each memref as all its fields; `gpu-specialize-kernels` drops most again.
+results. A kernel takes each memref as all its fields; `specialize_kernels` drops most again.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from math import prod
 from typing import Any
 
-from xdsl.context import Context
 from xdsl.dialects import builtin
 from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.passes import ModulePass
 
 from plait.dialects import gpu
 from plait.dialects.attributes import ElementsAttr
@@ -104,13 +102,3 @@ def _replace_body(f: Flattener, parameters: int) -> None:
     function.properties["function_type"] = builtin.FunctionType.from_lists(*types)
     for key in [key for key in function.properties if key.endswith("_attrs")]:
         del function.properties[key]
-
-
-@dataclass(frozen=True)
-class FlattenMemrefs(ModulePass):
-    """Give every memref one dimension, and host functions the calling convention."""
-
-    name = "flatten-memref"
-
-    def apply(self, ctx: Context, op: builtin.ModuleOp) -> None:
-        flatten_memrefs(op)

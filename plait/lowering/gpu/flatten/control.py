@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from xdsl.ir import Operation, Region, SSAValue
 
 from plait.dialects import gpu
 from plait.dialects.base import unsupported
-from plait.dialects.shapes import DYNAMIC, INDEX, is_memref, shape_of
+from plait.dialects.shapes import DYNAMIC, INDEX, shape_of
 from plait.dialects.structure import body_of, terminator
 from plait.lowering.gpu.flatten.rewriter import Flattener, flattens
 
@@ -74,10 +74,9 @@ def _launch(f: Flattener, op: Operation, *_: Any) -> None:
 
 @flattens("func.return")
 def _return(f: Flattener, op: Operation, *results: Any) -> None:
+    """Only whole allocations of dynamic shape are still returned."""
     returned: list[SSAValue] = []
     for old, new in zip(op.operands, results):
-        sizes: Sequence[int] = shape_of(old)
-        if not is_memref(old) or DYNAMIC not in sizes or new.offset != 0 or new.steps:
-            raise unsupported(op, "buffer-results-to-out-params must run first")
-        returned += [new.base, *(f.ssa(n) for n, size in zip(new.sizes, sizes) if size == DYNAMIC)]
+        sizes = zip(new.sizes, shape_of(old))
+        returned += [new.base, *(f.ssa(size) for size, static in sizes if static == DYNAMIC)]
     f.op(op.name, returned)

@@ -9,12 +9,9 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
 
-from xdsl.context import Context
 from xdsl.dialects import builtin
 from xdsl.ir import Attribute, Block, Operation, SSAValue
-from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from plait.dialects import gpu
@@ -192,13 +189,3 @@ def use_ranges(module: Operation) -> None:
         if op.name in ("func.func", "gpu.func") and op.regions[0].blocks:
             _Function(op)
     erase_unused(module)
-
-
-@dataclass(frozen=True)
-class RangeOptimizations(ModulePass):
-    """Drop the asserts that the ranges of integers prove, and fold and share index arithmetic."""
-
-    name = "int-range-optimizations"
-
-    def apply(self, ctx: Context, op: builtin.ModuleOp) -> None:
-        use_ranges(op)

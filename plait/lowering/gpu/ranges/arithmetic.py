@@ -1,4 +1,4 @@
-"""The value of an integer op in terms of its operands': exactly if it is affine, or else bounded."""
+"""The value of an integer op in terms of its operands': exact if it is affine, or else bounded."""
 
 from __future__ import annotations
 
