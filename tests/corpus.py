@@ -91,6 +91,10 @@ def _cases(path):
     return [Case(path, number, *call) for number, call in enumerate(calls or [({}, None)])]
 
 
-CASES = [case for path in sorted(FOLDER.glob("*.mlir")) for case in _cases(path)]
+def cases_in(folder):
+    return [case for path in sorted(folder.glob("*.mlir")) for case in _cases(path)]
+
+
+CASES = cases_in(FOLDER)
 PASSING = [case for case in CASES if case.failure is None]
 FAILING = [case for case in CASES if case.failure is not None]

@@ -1,12 +1,12 @@
 """torch-mlir's tm_tensor dialect: what PyTorch models need and linalg cannot say.
 
-| Op          | `ins`                       | `outs`                | The body takes                |
-|-------------|-----------------------------|-----------------------|-------------------------------|
-| `scan`      | terms                       | running values, total | the running value, a term     |
-| `scatter`   | updates, their coordinates  | what is updated       | an update, the old element    |
-| `sort`      |                             | what is sorted        | two elements of each output   |
-| `topk`      | values, maybe their indices | the best, indices     | a candidate, one that is kept |
-| `attention` | query, key, value, any mask | the result            |                               |
+| Op          | `ins`                      | `outs`                | The body takes            |
+|-------------|----------------------------|-----------------------|---------------------------|
+| `scan`      | terms                      | running values, total | the running value, a term |
+| `scatter`   | updates, their coordinates | what is updated       | an update, what was there |
+| `sort`      |                            | what is sorted        | a pair from each output   |
+| `topk`      | values, any indices        | the best, indices     | a candidate, a kept value |
+| `attention` | query, key, value, a mask  | the result            |                           |
 """
 
 from __future__ import annotations

@@ -14,6 +14,7 @@ from plait.interpreter import (  # noqa: F401
     scf,
     te,
     tensor,
+    tm_tensor,
     vector,
 )
 from plait.interpreter.program import Interpreted, interpret

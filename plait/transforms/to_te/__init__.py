@@ -19,8 +19,9 @@ from plait.dialects.arith import ELEMENTWISE_OPS
 from plait.dialects.builder import Builder
 from plait.dialects.linalg import STRUCTURED_OPS
 from plait.dialects.structure import symbol
+from plait.dialects.tm_tensor import TM_TENSOR_OPS
 from plait.transforms.patterns import OpPattern, Replacement, apply_patterns
-from plait.transforms.to_te import pointwise, reshapes, slices, softmax, structured
+from plait.transforms.to_te import pointwise, reshapes, slices, softmax, structured, tm_tensor
 from plait.transforms.to_te.naming import name_stages
 from plait.transforms.to_te.stages import StageBuilder
 from plait.transforms.to_te.unused import drop_unused
@@ -30,6 +31,7 @@ Conversion = Callable[[Operation, StageBuilder], Replacement]
 _CONVERSIONS: dict[str, Conversion] = {
     **dict.fromkeys(STRUCTURED_OPS, structured.convert),
     **dict.fromkeys(ELEMENTWISE_OPS, pointwise.elementwise),
+    **dict.fromkeys(TM_TENSOR_OPS, tm_tensor.convert),
     "linalg.softmax": softmax.convert,
     "linalg.pack": reshapes.pack,
     "linalg.unpack": reshapes.unpack,
@@ -75,7 +77,7 @@ def _convert_function(function: Operation, called: Collection[str]) -> None:
 
 @dataclass(frozen=True)
 class LinalgToTe(ModulePass):
-    """Turn each linalg op, and each tensor op that computes, into a te stage."""
+    """Turn each linalg and tm_tensor op, and each tensor op that computes, into te stages."""
 
     name = "linalg-to-te"
 

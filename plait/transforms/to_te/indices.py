@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from functools import reduce
+from typing import TypeVar
 
 from xdsl.dialects import builtin
 from xdsl.ir import Block, Operation, SSAValue
@@ -19,6 +20,7 @@ from plait.dialects.builder import Builder
 from plait.dialects.shapes import DYNAMIC, INDEX, Mixed, is_ranked, is_tensor, shape_of
 from plait.dialects.structure import body_of, constant_integer, producer
 
+T = TypeVar("T")
 Index = AffineExpr
 ZERO, ONE = AffineExpr.constant(0), AffineExpr.constant(1)
 
@@ -28,6 +30,11 @@ _SAME_SHAPE_AS = {"tensor.cast": 0, "tensor.insert": 1, "tensor.insert_slice": 1
 
 def known(index: Index) -> int | None:
     return index.value if isinstance(index, AffineConstantExpr) else None
+
+
+def replaced(entries: Sequence[T], dimension: int, *new: T) -> list[T]:
+    """A position or shape with these in the place of one entry. With none, it is left out."""
+    return [*entries[:dimension], *new, *entries[dimension + 1 :]]
 
 
 class IndexBuilder(Builder):
@@ -122,9 +129,11 @@ class IndexBuilder(Builder):
         return position
 
     def compare(self, predicate: str, left: Index, right: Index) -> SSAValue:
+        return self.test(predicate, self.materialize(left), self.materialize(right))
+
+    def test(self, predicate: str, left: SSAValue, right: SSAValue) -> SSAValue:
         code = builtin.IntegerAttr(INTEGER_PREDICATES.index(predicate), 64)
-        operands = self.materialize(left), self.materialize(right)
-        return self.value("arith.cmpi", *operands, type=builtin.i1, predicate=code)
+        return self.value("arith.cmpi", left, right, type=builtin.i1, predicate=code)
 
     def all_of(self, conditions: Sequence[SSAValue]) -> SSAValue:
         return reduce(lambda left, right: self.value("arith.andi", left, right), conditions)

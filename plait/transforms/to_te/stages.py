@@ -90,13 +90,16 @@ class StageBuilder(IndexBuilder):
         self, element: SSAValue, tensor: SSAValue, position: Iterable[Index]
     ) -> SSAValue:
         indices = map(self.materialize, position)
-        return self.value("tensor.insert", element, tensor, *indices, type=tensor.type)
+        result = self.value("tensor.insert", element, tensor, *indices, type=tensor.type)
+        set_name(result, tensor.name_hint)
+        return result
 
     def copy_body(self, body: Block, position: Sequence[Index]) -> Values:
         """Copy a body that takes a position, and return what it yields."""
-        values: dict[SSAValue, SSAValue] = {
-            argument: self.materialize(index) for argument, index in zip(body.args, position)
-        }
+        return self.apply_body(body, [self.materialize(index) for index in position])
+
+    def apply_body(self, body: Block, arguments: Values) -> Values:
+        values = dict[SSAValue, SSAValue](zip(body.args, arguments))
         for op in list(body.ops)[:-1]:
             self.insert(clone(op, values))
         return [values.get(value, value) for value in terminator(body).operands]
@@ -149,6 +152,18 @@ class StageBuilder(IndexBuilder):
         axes = axis_names(range(len(sizes)))
         return self.compute(self.name, axes, self._source.result_types, sizes, element)
 
+    def like(self, name: str, shaped: SSAValue, element: Element) -> SSAValue:
+        """A stage with the shape and the element type of a tensor or memref."""
+        sizes = self.sizes(shaped)
+        axes = axis_names(range(len(sizes)))
+        return self.compute(name, axes, [tensor_like(shaped)], sizes, element)[0]
+
+    def as_tensor(self, shaped: SSAValue, stem: str) -> SSAValue:
+        """A tensor itself, or what a memref holds now."""
+        if is_tensor(shaped):
+            return shaped
+        return self.like(self.names.claim(stem), shaped, lambda at: [self.read(shaped, at)])
+
     def tabulate(self, sizes: Sequence[Index], element: Element) -> Values:
         """Like `stage`, for an op with a body: one that no stage can hold runs in loops."""
         if is_scalar_body(self._source):
@@ -175,14 +190,26 @@ class StageBuilder(IndexBuilder):
         types, properties = [value.type for value in initial], {"axes": _strings(axes)}
         return self.op("te.reduce", [*bounds, *initial], types, properties, [block]).results
 
-    def loops(self, extents: Sequence[Index], carried: Values, step: Step) -> Values:
-        """A nest of `affine.for`, whose induction variables are named like a stage's axes."""
+    def loops(
+        self,
+        extents: Sequence[Index],
+        carried: Values,
+        step: Step,
+        names: Sequence[str] = (),
+        depth: int = 0,
+    ) -> Values:
+        """A nest of `affine.for`, whose induction variables are named like a stage's axes.
+
+        `names` are for the carried values, and `depth` counts the loops that are already open.
+        """
         bounds = [_upper_bound(extent, self.materialize) for extent in extents]
 
         def nest(position: list[Index], carried: Values) -> Values:
             if len(position) == len(extents):
                 return step(position, carried)
-            block = self._block(axis_names([len(position)]), carried)
+            block = self._block(axis_names([depth + len(position)]), carried)
+            for argument, name in zip(block.args[1:], names):
+                set_name(argument, name)
             with self.at(block):
                 inner = nest([*position, self.index(block.args[0])], block.args[1:])
                 self.op("affine.yield", inner)

@@ -19,7 +19,7 @@ def asserts(op: Operation) -> bool:
 
 def is_scalar_body(op: Operation) -> bool:
     """Whether a te stage can hold the op's regions, once their indices and yields are replaced."""
-    bridges = ("linalg.index", "linalg.yield", "tensor.yield")
+    bridges = ("linalg.index", "linalg.yield", "tensor.yield", "tm_tensor.yield")
     return all(inner.name in bridges or fits_in_stage(inner) for inner in inner_ops(op))
 
 
