@@ -12,7 +12,7 @@ from functools import lru_cache
 
 import islpy
 
-from plait.nest.affine import Affine
+from plait.nest.affine import Affine, remembered
 from plait.support.diagnostics import note
 from plait.support.errors import ScheduleError
 
@@ -33,19 +33,20 @@ def find(constraints: Iterable[Affine], *unless: Sequence[Affine]) -> Point | No
     """
     constraints = list(constraints)
     if len(unless) > 1:
-        return _solve(constraints, unless)
+        point = _solve(tuple(constraints), *map(tuple, unless))
+        return None if point is None else dict(point)
     excluded = list(unless[0]) if unless else []
     parts = _independent_parts(constraints, excluded)
     points: list[Point] = []
     for inside, _ in parts:
-        if (point := _solve(inside, ())) is None:
+        if (point := _solve(tuple(inside))) is None:
             return None
         points.append(point)
     whole = {name: value for point in points for name, value in point.items()}
     if not unless:
         return whole
     for inside, outside in parts:
-        if outside and (point := _solve(inside, [outside])) is not None:
+        if outside and (point := _solve(tuple(inside), tuple(outside))) is not None:
             return whole | point
     return None
 
@@ -73,14 +74,28 @@ def _independent_parts(
     return list(parts.values())
 
 
-def _solve(constraints: Sequence[Affine], unless: Sequence[Sequence[Affine]]) -> Point | None:
+@remembered
+def _template(constraint: Affine) -> tuple[str, list[str]]:
+    """Its text with a gap for each use of a variable, and those variables."""
+    used: list[str] = []
+
+    def gap(variable: str) -> str:
+        used.append(variable)
+        return f"{{{len(used) - 1}}}"
+
+    return f"{constraint.render(gap, 'floor(({}) / {})')} >= 0", used
+
+
+@remembered
+def _solve(constraints: tuple[Affine, ...], *unless: tuple[Affine, ...]) -> Point | None:
     names: dict[str, str] = {}
 
     def text(system: Sequence[Affine], table: dict[str, str]) -> str:
-        def name(variable: str) -> str:
-            return table.setdefault(variable, f"x{len(table)}")
-
-        return " and ".join(f"{c.render(name, 'floor(({}) / {})')} >= 0" for c in system) or "true"
+        parts = [
+            template.format(*[table.setdefault(name, f"x{len(table)}") for name in used])
+            for template, used in map(_template, system)
+        ]
+        return " and ".join(parts) or "true"
 
     inside = text(constraints, names)
     # A symbol has one value on both sides, even if the first does not constrain it.

@@ -2,13 +2,25 @@
 
 A remainder is kept as `x - d * (x // d)`, so that splitting an index and joining it again
 cancels by plain addition. A constraint is an expression that must be at least zero.
+
+Equal expressions are one object, so comparing and hashing cost nothing, and results can be kept.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
 from math import gcd
-from typing import NamedTuple
+from threading import RLock
+from typing import NamedTuple, TypeVar, cast
+from weakref import WeakValueDictionary
+
+Function = TypeVar("Function", bound=Callable[..., object])
+
+
+def remembered(function: Function) -> Function:
+    """For a pure function of expressions. A compile asks the same few questions over and over."""
+    return cast(Function, lru_cache(maxsize=1 << 14)(function))
 
 
 class Quotient(NamedTuple):
@@ -19,32 +31,54 @@ class Quotient(NamedTuple):
 
 
 Atom = str | Quotient
+Terms = tuple[tuple[Atom, int], ...]
 
 
 def _order(term: tuple[Atom, int]) -> tuple[bool, str]:
     atom = term[0]
-    return (False, atom) if isinstance(atom, str) else (True, f"{atom.numerator}/{atom.divisor}")
+    return (False, atom) if isinstance(atom, str) else (True, _quotient_text(atom))
+
+
+@remembered
+def _quotient_text(atom: Quotient) -> str:
+    return f"{atom.numerator}/{atom.divisor}"
+
+
+_LIVE: WeakValueDictionary[tuple[int, Terms], Affine] = WeakValueDictionary()
+_MAKING = RLock()
+
+
+@remembered
+def _made(constant: int, terms: Terms) -> Affine:
+    with _MAKING:
+        if (found := _LIVE.get((constant, terms))) is None:
+            found = _LIVE[constant, terms] = object.__new__(Affine)
+            found.constant, found.terms = int(constant), terms
+            found._quotients = tuple(t for t in terms if not isinstance(t[0], str))  # type: ignore
+            plain = [atom for atom, _ in terms if isinstance(atom, str)]
+            divided = [atom.numerator.variables for atom, _ in found._quotients]
+            found.variables = frozenset(plain).union(*divided)
+        return found
 
 
 class Affine:
     """A sum of integer multiples of variables and quotients, plus a constant. Immutable."""
 
-    __slots__ = ("_hash", "constant", "terms", "variables")
+    __slots__ = ("__weakref__", "_quotients", "constant", "terms", "variables")
+    constant: int
+    terms: Terms
+    variables: frozenset[str]
+    _quotients: tuple[tuple[Quotient, int], ...]
 
-    def __init__(self, constant: int = 0, terms: tuple[tuple[Atom, int], ...] = ()) -> None:
+    def __new__(cls, constant: int = 0, terms: Terms = ()) -> Affine:
         """`terms` must be in canonical order already; the operators see to that."""
-        self.constant = constant
-        self.terms = terms
-        self._hash = hash((constant, terms))
-        variables: set[str] = set()
-        for atom, _ in terms:
-            if isinstance(atom, str):
-                variables.add(atom)
-            else:
-                variables |= atom.numerator.variables
-        self.variables = frozenset(variables)
+        return _made(constant, terms)
+
+    def __reduce__(self) -> tuple[type[Affine], tuple[int, Terms]]:
+        return Affine, (self.constant, self.terms)
 
     @staticmethod
+    @remembered
     def of(value: Affine | Atom | int) -> Affine:
         if isinstance(value, Affine):
             return value
@@ -64,7 +98,7 @@ class Affine:
         terms = [term for term in total.items() if term[1]]
         if len(terms) > 1:
             terms.sort(key=_order)
-        return Affine(constant, tuple(terms))
+        return _made(constant, tuple(terms))
 
     @property
     def value(self) -> int | None:
@@ -77,12 +111,14 @@ class Affine:
                 return coefficient
         return 0
 
-    def quotients(self) -> Iterator[tuple[Quotient, int]]:
-        return ((atom, factor) for atom, factor in self.terms if not isinstance(atom, str))
+    def quotients(self) -> tuple[tuple[Quotient, int], ...]:
+        return self._quotients
 
     def is_linear_in(self, variable: str) -> bool:
-        return all(variable not in atom.numerator.variables for atom, _ in self.quotients())
+        divided = self._quotients
+        return not divided or all(variable not in atom.numerator.variables for atom, _ in divided)
 
+    @remembered
     def without(self, atom: Atom) -> Affine:
         return Affine(self.constant, tuple(term for term in self.terms if term[0] != atom))
 
@@ -90,6 +126,11 @@ class Affine:
         """Replace the variables, all at once."""
         if self.variables.isdisjoint(values):
             return self
+        return self._substituted(*map(values.get, self.variables))
+
+    @remembered
+    def _substituted(self, *new: Affine | None) -> Affine:
+        values = {name: value for name, value in zip(self.variables, new) if value is not None}
         parts = (
             (
                 values.get(atom, atom)
@@ -101,6 +142,7 @@ class Affine:
         )
         return Affine.combine(parts, self.constant)
 
+    @remembered
     def __add__(self, other: Affine | int) -> Affine:
         if isinstance(other, int):
             return Affine(self.constant + other, self.terms)
@@ -108,6 +150,7 @@ class Affine:
 
     __radd__ = __add__
 
+    @remembered
     def __sub__(self, other: Affine | int) -> Affine:
         if isinstance(other, int):
             return self + -other
@@ -116,15 +159,18 @@ class Affine:
     def __rsub__(self, other: int) -> Affine:
         return -self + other
 
+    @remembered
     def __neg__(self) -> Affine:
         return self * -1
 
+    @remembered
     def __mul__(self, factor: int) -> Affine:
         terms = tuple((atom, coefficient * factor) for atom, coefficient in self.terms)
         return Affine(self.constant * factor, terms if factor else ())
 
     __rmul__ = __mul__
 
+    @remembered
     def __floordiv__(self, divisor: int) -> Affine:
         """The divisor must be positive."""
         if divisor == 1:
@@ -149,16 +195,6 @@ class Affine:
     def ceildiv(self, divisor: int) -> Affine:
         return (self + (divisor - 1)) // divisor
 
-    def __eq__(self, other: object) -> bool:
-        return (
-            isinstance(other, Affine)
-            and self._hash == other._hash
-            and (self.constant, self.terms) == (other.constant, other.terms)
-        )
-
-    def __hash__(self) -> int:
-        return self._hash
-
     def render(self, name: Callable[[str], str] = str, quotient: str = "({}) // {}") -> str:
         parts: list[tuple[bool, str]] = []
         for atom, factor in self.terms:
@@ -178,16 +214,19 @@ class Affine:
         return self.render()
 
 
+@remembered
 def negation(constraint: Affine) -> Affine:
     """The constraint that holds exactly where this one does not."""
     return -constraint - 1
 
 
+@remembered
 def between(lower: Affine | int, value: Affine, upper: Affine | int) -> tuple[Affine, Affine]:
     """The constraints for `lower <= value < upper`."""
     return value - lower, -value + upper - 1
 
 
+@remembered
 def normalized(constraint: Affine) -> Affine:
     """The same constraint with no common factor, and no quotient that can be multiplied out."""
     while True:
@@ -211,6 +250,7 @@ def relaxed(expression: Affine, atom: Quotient) -> Affine:
     return expression.without(atom) * atom.divisor + numerator * factor
 
 
+@remembered
 def solved_for(constraint: Affine, variable: str) -> tuple[bool, Affine]:
     """Whether a constraint that is linear in the variable is a lower bound, and that bound.
     Both kinds of bound are inclusive."""

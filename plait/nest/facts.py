@@ -55,16 +55,19 @@ class Facts:
         return Facts(known)
 
     def innermost(self, expression: Affine) -> str:
+        if len(expression.variables) == 1:
+            return min(expression.variables)
         return max(expression.variables, key=lambda v: (self._known.get(v, _SYMBOL).depth, v))
 
     def maximum(self, expression: Affine) -> float:
         """An integer that the expression never exceeds, or infinity."""
-        if not expression.terms:
-            return expression.constant
-        varying = expression - expression.constant if expression.constant else expression
-        if varying not in self._maxima:
-            self._maxima[varying] = self._maximum(varying)
-        return self._maxima[varying] + expression.constant
+        if (found := self._maxima.get(expression)) is None:
+            constant = expression.constant
+            if not expression.terms:
+                return constant
+            found = self.maximum(expression - constant) if constant else self._maximum(expression)
+            found = self._maxima[expression] = found + constant
+        return found
 
     def minimum(self, expression: Affine) -> float:
         return -self.maximum(-expression)
@@ -92,7 +95,7 @@ class Facts:
 
     def simplify(self, expression: Affine) -> Affine:
         """Remove or shrink the quotients whose numerators have a narrow enough range."""
-        if not any(expression.quotients()):
+        if not expression.quotients():
             return expression
         parts = (
             (atom if isinstance(atom, str) else self._quotient(atom), factor)

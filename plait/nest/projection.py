@@ -6,10 +6,12 @@ The result may admit more points than the constraints do, and never fewer.
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from functools import reduce
+from itertools import product
 from math import inf
 from typing import NamedTuple
 
-from plait.nest.affine import Affine, normalized, relaxed, solved_for
+from plait.nest.affine import Affine, normalized, relaxed, remembered, solved_for
 from plait.nest.facts import Facts, weeded
 
 
@@ -59,16 +61,17 @@ def _sides(
 
 def eliminated(constraints: Iterable[Affine], variables: Sequence[str]) -> tuple[Affine, ...]:
     """Project the variables out, the last one first."""
-    remaining = tuple(constraints)
-    for variable in reversed(variables):
-        below, above, rest = _sides(remaining, variable)
-        for low in below:
-            for high in above:
-                parts = ((low, -high.coefficient(variable)), (high, low.coefficient(variable)))
-                if (both := normalized(Affine.combine(parts))).terms:
-                    rest.append(both)
-        remaining = weeded(rest, lower=False)
-    return remaining
+    return reduce(_without, reversed(variables), tuple(constraints))
+
+
+@remembered
+def _without(constraints: tuple[Affine, ...], variable: str) -> tuple[Affine, ...]:
+    below, above, rest = _sides(constraints, variable)
+    for low, high in product(below, above):
+        both = normalized(low * -high.coefficient(variable) + high * low.coefficient(variable))
+        if both.terms:
+            rest.append(both)
+    return weeded(rest, lower=False)
 
 
 def bounds_of(constraints: Iterable[Affine], variable: str) -> Bounds:
