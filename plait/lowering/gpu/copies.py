@@ -1,4 +1,4 @@
-"""Lowers copies, fills and elementwise linalg ops on memrefs.
+"""Lowers copies, fills, reallocations and linalg ops on memrefs.
 
 On the host, a whole contiguous memref takes one `gpu.memcpy` or `gpu.memset`. All else is loops.
 """
@@ -6,19 +6,23 @@ On the host, a whole contiguous memref takes one `gpu.memcpy` or `gpu.memset`. A
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
+from typing import Any, cast
 
+from xdsl.dialects import builtin
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr
 
 from plait.dialects import linalg
-from plait.dialects.base import clone, unsupported
+from plait.dialects.base import clone, segment_sizes, unsupported
 from plait.dialects.memref import is_contiguous
-from plait.dialects.shapes import Mixed, element_of, is_memref, is_tensor
+from plait.dialects.shapes import Mixed, element_of, is_memref, is_tensor, shape_of
 from plait.dialects.structure import body_of, integer, terminator
 from plait.lowering.gpu.checks import require_same_shape
 from plait.lowering.gpu.integers import Integers, Values, described, lowers
 from plait.lowering.gpu.kernels import on_device
 from plait.lowering.gpu.lower_affine import apply_map
+from plait.lowering.gpu.origins import Origins
 from plait.transforms.patterns import apply_patterns
 
 
@@ -33,11 +37,40 @@ def _fill(build: Integers, target: SSAValue, element: Callable[[Values], SSAValu
     return build.loops([(0, size, 1) for size in build.sizes_of(target)], (), trip)
 
 
+@lowers("memref.realloc")
+def _realloc(op: Operation, build: Integers) -> Values:
+    (source, *size), type = op.operands, op.results[0].type
+    target = build.value("memref.alloc", *size, type=type, **segment_sizes(size, ()))
+
+    def trip(index: Values, _: Values) -> Values:
+        return build.op("memref.store", [_load(build, source, index), target, *index]).results
+
+    kept = build.apply("minsi", *build.sizes_of(source), *build.sizes_of(target))
+    build.loops([(0, kept, 1)], (), trip)
+    return [target]
+
+
 @lowers("memref.copy")
 def _copy(op: Operation, build: Integers) -> Values:
     if not all(map(is_memref, op.operands)):
         raise unsupported(op, "the rank is not known")
     return build.op("gpu.memcpy", op.operands[::-1]).results
+
+
+def _stage(op: Operation) -> None:
+    """A copy reads all of its source before it writes, so one within a buffer goes by another."""
+    build, (target, source) = Integers.before(op), op.operands
+    type = builtin.MemRefType(cast(Any, element_of(source)), shape_of(source))
+    sizes = [size for size in build.sizes_of(source) if isinstance(size, SSAValue)]
+    if not on_device(op):
+        spare = build.value("gpu.alloc", *sizes, type=type, **segment_sizes((), sizes, ()))
+    elif not sizes:
+        spare = build.value("memref.alloca", type=type, **segment_sizes((), ()))
+    else:
+        raise unsupported(op, "in a kernel, a copy within one buffer must have a static shape")
+    require_same_shape(build, source, target)
+    build.op("gpu.memcpy", [spare, source])
+    op.operands = [target, spare]
 
 
 @lowers("gpu.memcpy")
@@ -57,20 +90,20 @@ def _strided_fill(op: Operation, build: Integers) -> Values | None:
     return _fill(build, target, lambda _: value)
 
 
-@lowers("linalg.fill linalg.copy")
-def _named(op: Operation, build: Integers) -> Values | None:
+def _named(op: Operation, build: Integers, origins: Origins) -> Values | None:
+    """Within one buffer, `linalg.copy` sees its own writes, as its loops would."""
     source, target = op.operands
     if not is_memref(target) or element_of(source) != element_of(target):
+        return None
+    if origins(source) & origins(target):
         return None
     return build.op("gpu.memcpy" if is_memref(source) else "gpu.memset", [target, source]).results
 
 
 @lowers(" ".join(linalg.STRUCTURED_OPS))
-def _elementwise(op: Operation, build: Integers) -> Values | None:
+def _structured(op: Operation, build: Integers) -> Values | None:
     if any(map(is_tensor, op.operands)):
         return None
-    if "reduction" in linalg.iterator_types(op):
-        raise unsupported(op, "in a gpu program, write a reduction as loops or as a kernel")
     maps, extents = linalg.indexing_maps(op), dict[int, Mixed]()
     for operand, access in zip(op.operands, maps):
         for axis, (index, size) in enumerate(zip(access.results, build.sizes_of(operand))):
@@ -101,4 +134,10 @@ def _elementwise(op: Operation, build: Integers) -> Values | None:
 
 
 def lower_copies(module: Operation) -> None:
-    apply_patterns(module, [_copy, _strided_copy, _strided_fill, _named, _elementwise])
+    apply_patterns(module, [_realloc, _copy])
+    origins = Origins(module)
+    for op in [op for op in module.walk() if op.name == "gpu.memcpy"]:
+        if origins(op.operands[0]) & origins(op.operands[1]):
+            _stage(op)
+    named = lowers("linalg.fill linalg.copy")(partial(_named, origins=origins))
+    apply_patterns(module, [_strided_copy, _strided_fill, named, _structured])
