@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from functools import partial
 from typing import Any
 
@@ -13,10 +13,10 @@ from plait.runtime import buffers, jit
 from plait.runtime.cuda.arrays import View
 from plait.runtime.cuda.calls import CardCall, with_views
 from plait.runtime.cuda.context import DEFAULT_STREAM, context_of
-from plait.runtime.cuda.libraries import handle_of
+from plait.runtime.cuda.libraries import glance, handle_of
+from plait.runtime.cuda.replay import Replays
 from plait.runtime.device import Device
 from plait.runtime.host_program import Call, HostProgram
-from plait.runtime.script import Script, record
 from plait.runtime.signature import ON_HOST, Signature, listed, packed
 from plait.support.arguments import Parameter
 from plait.support.errors import CallError
@@ -43,9 +43,10 @@ class GpuExecutable:
         self._bitcode = jit.optimize(translation.text, host())
         self._load = partial(HostProgram, translation, self._bitcode, code, target)
         self._managed = translation.host_access
-        self._loaded: dict[int, tuple[HostProgram, Script | None]] = {}
+        self._loaded: dict[int, HostProgram] = {}
         """By the card's number. Each card has its own globals."""
         self._loading = threading.Lock()
+        self._replays = Replays()
 
     def llvm(self) -> str:
         """The host code's optimised LLVM IR."""
@@ -56,28 +57,49 @@ class GpuExecutable:
         signature, stream = self._signature, None if stream is None else handle_of(stream)
         if self._target.simulated:
             return signature.call(args, out, ON_HOST, partial(self._run_from_host, 0, 0))
-        inputs = with_views(signature.parameters, args, stream)
-        outs = None if out is None else with_views(signature.outs, listed(out), stream)
-        first = None
-        for each in inputs + outs if outs else inputs:
-            if isinstance(each, View) and (first is None or first.card is None):
-                first = each
-        if first is None:
-            return signature.call(args, out, ON_HOST, partial(self._run_on_card, stream))
-        context = context_of(first.card)
-        queue = context.queue(first.current_stream() if stream is None else stream)
-        call = CardCall(signature, self._program, self._managed, queue, first.library)
-        with queue:
-            results = signature.call(inputs, outs, call, call.run)
-        return results if out is None else packed(listed(out))
+        outs = None if out is None else listed(out)
+        facts, bases = glance(args if outs is None else (*args, *outs))
+        if facts is None:
+            inputs, outs = self._viewed(args, outs, stream)
+            args = (*inputs,)
+            facts, bases = glance((*inputs, *(outs or ())))
+        key = facts and (facts, stream, len(args), outs is None)
+        replay = self._replays.get(key)
+        if not replay or (results := replay(bases)) is None:
+            results = self._call(key, *self._viewed(args, outs, stream), stream)
+        return packed(results if out is None else listed(out))
 
-    def _program(self, card: int, stream: int) -> tuple[HostProgram, Script | None]:
+    def _viewed(
+        self, args: Sequence[Any], outs: list[Any] | None, stream: int | None
+    ) -> tuple[list[Any], list[Any] | None]:
+        inputs = with_views(self._signature.parameters, args, stream)
+        return inputs, outs and with_views(self._signature.outs, outs, stream)
+
+    def _call(
+        self, key: Hashable, inputs: list[Any], outs: list[Any] | None, stream: int | None
+    ) -> list[Any]:
+        signature = self._signature
+        views = [each for each in (*inputs, *(outs or ())) if isinstance(each, View)]
+        if not views:
+            results = signature.call(inputs, outs, ON_HOST, partial(self._run_on_card, stream))
+        else:
+            first = next((view for view in views if view.card is not None), views[0])
+            context = context_of(first.card)
+            queue = context.queue(first.current_stream() if stream is None else stream)
+            call = CardCall(signature, self._program, self._managed, queue, first.library)
+            # This comes first, since the call may move an earlier result to its stream.
+            repeatable = key and first.card is not None and call.is_repeatable(inputs, outs)
+            with queue:
+                results = signature.call(inputs, outs, call, call.run)
+                if repeatable and self._replays.is_due(key):
+                    self._replays[key] = call.replay(inputs, outs) or False
+        return [] if results is None else listed(results)
+
+    def _program(self, card: int, stream: int) -> HostProgram:
         if card not in self._loaded:
             with self._loading:
                 if card not in self._loaded:
-                    program = self._load(self._open_device(), stream)
-                    script = None if self._target.simulated else record(program, self._signature)
-                    self._loaded[card] = program, script
+                    self._loaded[card] = self._load(self._open_device(), stream)
         return self._loaded[card]
 
     def _run_on_card(
@@ -92,7 +114,7 @@ class GpuExecutable:
     def _run_from_host(
         self, card: int, stream: int, arrays: list[np.ndarray], results: list[Any]
     ) -> None:
-        signature, (program, _) = self._signature, self._program(card, stream)
+        signature, program = self._signature, self._program(card, stream)
         with Call(program, stream) as call:
             inputs = [
                 buffers.address(array) if parameter.kind == "scalar" else call.send(array)

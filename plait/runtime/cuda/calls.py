@@ -13,9 +13,10 @@ from plait.runtime.cuda.arrays import DeviceArray, Library, View
 from plait.runtime.cuda.card import CardMemory
 from plait.runtime.cuda.context import Queue, identify
 from plait.runtime.cuda.libraries import reader_for
+from plait.runtime.cuda.replay import Replay
 from plait.runtime.cuda.restride import restride
 from plait.runtime.host_program import Call, HostProgram
-from plait.runtime.script import Script
+from plait.runtime.script import record
 from plait.runtime.signature import Signature
 from plait.support.arguments import Parameter, accept, require_count, require_type
 from plait.targets.gpu import VECTOR_BYTES
@@ -43,7 +44,7 @@ class CardCall:
     def __init__(
         self,
         signature: Signature,
-        load: Callable[[int, int], tuple[HostProgram, Script | None]],
+        load: Callable[[int, int], HostProgram],
         managed: bool,
         queue: Queue,
         library: Library,
@@ -120,10 +121,7 @@ class CardCall:
 
     def run(self, arrays: list[View], results: list[Any]) -> None:
         signature, queue = self._signature, self._queue
-        program, script = self._load(queue.context.card, queue.own)
-        if script:
-            script.play([each.address for each in arrays + results], queue.own)
-            return
+        program = self._load(queue.context.card, queue.own)
         outputs = [result for result in results if result is not None]
         words = [array.address for array in arrays] + signature.sizes(arrays)
         words += [output.address for output in outputs]
@@ -134,6 +132,27 @@ class CardCall:
         with Call(program, queue.own, borrowed) as call:
             if returned := call.run(program.entry, words, signature.returned_words):
                 self._adopt(call, returned, results)
+
+    def is_repeatable(self, inputs: list[Any], outs: list[Any] | None) -> bool:
+        """Whether a call on these needs no copy and no wait, if their addresses allow it."""
+        signature, queue = self._signature, self._queue
+        for parameter, arg in zip((*signature.parameters, *signature.outs), inputs + (outs or [])):
+            if isinstance(arg, View):
+                ordered = arg.stream in (None, queue.own) or identify(arg.stream) == queue.identity
+                if not ordered or arg.strides or parameter.kind == "scalar":
+                    return False
+        # The handle of a thread's own stream means another queue in each thread.
+        return isinstance(queue.identity, int)
+
+    def replay(self, inputs: list[Any], outs: list[Any] | None) -> Replay | None:
+        """For a repeatable call that has succeeded."""
+        signature, queue = self._signature, self._queue
+        if any(each.has_spare_bits for each in (*signature.parameters, *signature.results)):
+            return None
+        views = self.accept(signature.parameters, inputs)
+        program, given = self._load(queue.context.card, queue.own), views + (outs or [])
+        script = record(program, signature, views)
+        return script and Replay(script, signature, given, program.device, queue, self._library)
 
     def _adopt(self, call: Call, words: list[int], results: list[Any]) -> None:
         for position, address, shape, dtype in self._signature.returned(words):

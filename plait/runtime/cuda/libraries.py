@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import struct
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -18,8 +19,11 @@ from plait.support.errors import CallError
 
 Reader = Callable[[Any, int | None], Any]
 """Given an argument and the call's stream, if it names one: a `View`, or else the argument."""
+Glance = Callable[[Any], tuple[Hashable, int]]
+"""Gives all that a call could depend on in an argument but its address, and then the address."""
 
 _BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+_bits_of = struct.Struct("d").pack
 
 
 def handle_of(stream: Any) -> int:
@@ -40,7 +44,7 @@ def handle_of(stream: Any) -> int:
 
 @lru_cache(256)
 def reader_for(kind: type) -> Reader:
-    if issubclass(kind, DeviceArray | np.ndarray | np.generic | int | float):
+    if issubclass(kind, View | np.ndarray | np.generic | int | float):
         return lambda arg, _: arg
     torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
     if torch and issubclass(kind, torch.Tensor):
@@ -59,19 +63,76 @@ def reader_for(kind: type) -> Reader:
     return read
 
 
+def glance(arguments: Iterable[Any]) -> tuple[Hashable, list[int]]:
+    """A key for the arguments, and 0 followed by their addresses. The key is None if one is a host
+    array, or has to be read through a protocol."""
+    key, addresses = [], [0]
+    for argument in arguments:
+        kind = type(argument)
+        facts, address = _glance_for(kind)(argument)
+        if facts is None:
+            return None, addresses
+        key += kind, facts
+        addresses.append(address)
+    return (*key,), addresses
+
+
+@lru_cache(256)
+def _glance_for(kind: type) -> Glance:
+    torch = sys.modules.get("torch")
+    if torch and issubclass(kind, torch.Tensor):
+        return _torch_glance(_torch_library(torch))
+    if issubclass(kind, np.generic):
+        return lambda scalar: (scalar.tobytes(), 0)
+    return _GLANCES.get(kind, lambda _: (None, 0))
+
+
+def _view_glance(view: View) -> tuple[Hashable, int]:
+    layout = view.dtype, view.shape, view.strides, view.writable
+    return (layout, view.card, view.stream, view.library), view.address
+
+
+def _result_glance(array: DeviceArray) -> tuple[Hashable, int]:
+    place = array.card, array.stream, array.library, array.current_stream()
+    return (array.dtype, array.shape, place), array.address
+
+
+_GLANCES: dict[type, Glance] = {
+    View: _view_glance,
+    DeviceArray: _result_glance,
+    bool: lambda number: (number, 0),
+    int: lambda number: (number, 0),
+    # The two zeros are equal, and a NaN is not equal to itself.
+    float: lambda number: (_bits_of(number), 0),
+}
+
+
 def _cupy_stream(card: int) -> int:
     cuda = sys.modules["cupy"].cuda
     with cuda.Device(card):
         return cuda.get_current_stream().ptr
 
 
-def _torch_reader(torch: Any) -> Reader:
-    """Each of PyTorch's protocols takes several times as long as asking the tensor does."""
-
+def _torch_library(torch: Any) -> Library:
     def public(card: int) -> int:
         return torch.cuda.current_stream(card).cuda_stream
 
-    library: Library = getattr(torch._C, "_cuda_getCurrentRawStream", public)
+    return getattr(torch._C, "_cuda_getCurrentRawStream", public)
+
+
+def _torch_glance(library: Library) -> Glance:
+    def look(tensor: Any) -> tuple[Hashable, int]:
+        if not tensor.is_cuda or tensor.requires_grad or not tensor.is_contiguous():
+            return None, 0
+        card = tensor.get_device()
+        return (tensor.dtype, tensor.shape, card, library(card)), tensor.data_ptr()
+
+    return look
+
+
+def _torch_reader(torch: Any) -> Reader:
+    """Each of PyTorch's protocols takes several times as long as asking the tensor does."""
+    library = _torch_library(torch)
     dtypes = {getattr(torch, dtype.name, None): dtype for dtype in dlpack.DTYPES.values()}
 
     def read(tensor: Any, _: int | None) -> Any:
