@@ -1,4 +1,4 @@
-"""Times the host's side of a call on device arrays, in turns with PyTorch's `add` of the same arrays.
+"""Times the host's side of a call on device arrays, in turns with PyTorch's `add` of them.
 
 With `--no-card` the driver is one that does nothing, and the tensors are the host's, posing as a
 card's. That times all of plait's own work, but not the driver's: pushing and popping the context,

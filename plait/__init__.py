@@ -16,9 +16,10 @@ from plait.support.errors import (
 
 if TYPE_CHECKING:
     from plait import te
+    from plait.api.artifact import Report
     from plait.api.fixed_point import from_fixed, to_fixed
-    from plait.api.kernel import Kernel, compile, interpret
-    from plait.api.programs import Report
+    from plait.api.kernel import Kernel, compile
+    from plait.api.pipeline import interpret
     from plait.api.schedule import Schedule
     from plait.parser import parse
 
@@ -41,10 +42,11 @@ __all__ = [
 ]
 
 # These load on first use, so that `plait-opt` starts without LLVM and isl.
-_HOMES = dict.fromkeys(["Kernel", "compile", "interpret"], "plait.api.kernel") | {
-    "Report": "plait.api.programs",
+_HOMES = dict.fromkeys(["Kernel", "compile"], "plait.api.kernel") | {
+    "Report": "plait.api.artifact",
     "Schedule": "plait.api.schedule",
     "from_fixed": "plait.api.fixed_point",
+    "interpret": "plait.api.pipeline",
     "parse": "plait.parser",
     "to_fixed": "plait.api.fixed_point",
 }

@@ -7,7 +7,7 @@ import pytest
 from plait.dialects.scalars import numpy_type
 from plait.lowering.llvm import translate
 from plait.parser import parse
-from plait.runtime import Executable
+from plait.runtime import Executable, jit
 from plait.support.arguments import Parameter
 from plait.support.errors import TargetError
 from plait.targets import require_runnable, resolve
@@ -35,7 +35,9 @@ def build(text, inputs, outputs, target="cpu", passes=(), entry="main"):
         step(module)
     cpu, taken = resolve(target), parameters(inputs, "a")
     written = {n for n, parameter in enumerate(taken) if parameter.kind == "memref"}
-    return Executable(translate(module, entry, cpu), cpu, taken, parameters(outputs, "r"), written)
+    translation = translate(module, entry, cpu)
+    code = jit.generate(translation.text, cpu)
+    return Executable(translation, code, cpu, taken, parameters(outputs, "r"), written)
 
 
 def skip_unless_runnable(target):

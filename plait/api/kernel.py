@@ -1,26 +1,29 @@
-"""`compile` and `interpret`. The whole path from a source to machine code reads in this file."""
+"""`compile`, and the kernel that it gives. The compiler is imported only if the cache misses."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
-from plait import interpreter
-from plait.api.programs import HandWritten, Report, Scheduled
-from plait.api.schedule import Schedule
-from plait.api.sources import Source, read, scheduling_of
-from plait.autoschedule import complete_schedule
-from plait.dialects.module import print_module
-from plait.lowering.gpu import is_gpu_program
-from plait.lowering.llvm import nvptx, simulated, translate
-from plait.runtime import Executable, ptx
+from plait.api.artifact import Artifact, Kernels
+from plait.api.origin import LARGE_BYTES, KeptText, Origin
+from plait.runtime import Executable, GpuExecutable, ptx
 from plait.runtime.cuda import Card, present_target
-from plait.runtime.gpu_executable import GpuExecutable
 from plait.runtime.simulator import Simulator
+from plait.support import disk_cache, remarks
+from plait.support.diagnostics import Diagnostic
 from plait.support.errors import CallError, PlaitError, TargetError
-from plait.targets import CpuTarget, GpuTarget, host, resolve
-from plait.transforms.launches.consent import require_consent
+from plait.targets import CpuTarget, Target, host, resolve
+
+if TYPE_CHECKING:
+    from plait.api.profile import Timing
+    from plait.api.programs import Plan
+    from plait.api.schedule import Schedule
+    from plait.api.sources import Source
 
 
 def compile(
@@ -32,62 +35,69 @@ def compile(
     threads: int | None = None,
 ) -> Kernel:
     """Compile a function. With `auto`, whatever its schedule leaves open is scheduled too."""
-    return Kernel(planned(source, entry, target, numerics, auto, threads))
+    machine, origin = machine_of(target, threads), Origin(source, entry)
+    machines = machine.identity if isinstance(machine, CpuTarget) else (machine, host().identity)
+    key = origin.key(machines, numerics, auto) if disk_cache.folder() else None
+    if artifact := key and disk_cache.load(key):
+        for diagnostic in artifact.diagnostics:
+            remarks.emit(diagnostic)
+        return Kernel(artifact, origin.kept())
+    with _collecting_once():
+        artifact, plan = _compiled(origin, machine, numerics, auto)
+        if key:
+            disk_cache.store(key, artifact)
+        plan = plan if artifact.weight_bytes < LARGE_BYTES else origin.kept()
+        return Kernel(artifact, plan)
 
 
-def planned(
-    source: Source | Schedule,
-    entry: str,
-    target: str,
-    numerics: str | None,
-    auto: bool,
-    threads: int | None,
-) -> Scheduled | HandWritten:
-    """The first half of `compile`, which makes every choice and no code."""
-    machine = present_target() if (target, threads) == ("cuda", None) else resolve(target, threads)
-    if isinstance(source, Schedule):
-        scheduling = Schedule(source, numerics=numerics)._scheduling
-    else:
-        module = read(source, private=True)
-        if is_gpu_program(module, entry):
-            return HandWritten(module, entry, machine)
-        scheduling = scheduling_of(module, entry, numerics)
-    if auto:
-        complete_schedule(scheduling, machine)
-    elif isinstance(machine, GpuTarget):
-        require_consent(scheduling)
-    return Scheduled(scheduling, machine)
+def machine_of(target: str, threads: int | None) -> Target:
+    return present_target() if (target, threads) == ("cuda", None) else resolve(target, threads)
 
 
-def interpret(source: Source | Schedule, entry: str = "main") -> Callable[..., Any]:
-    """The function as the NumPy reference runs it, which no schedule affects."""
-    if isinstance(source, Schedule):
-        return interpreter.interpret(source._module, source._scheduling.program.name)
-    return interpreter.interpret(read(source, private=True), entry)
+def _compiled(
+    origin: Origin, machine: Target, numerics: str | None, auto: bool
+) -> tuple[Artifact, Plan]:
+    from plait.api.pipeline import built, planned
+
+    heard: list[Diagnostic] = []
+    try:
+        with remarks.listening(heard.append):
+            plan = planned(origin.source, origin.entry, machine, numerics, auto)
+            return replace(built(plan), diagnostics=tuple(heard)), plan
+    finally:
+        for diagnostic in heard:
+            remarks.emit(diagnostic)
+
+
+@contextmanager
+def _collecting_once() -> Iterator[None]:
+    """Nearly all that a compile makes lives to its end, so collecting earlier only takes time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+            gc.collect(0)
 
 
 class Kernel:
     """A compiled function. Any number of threads may call it at once."""
 
-    def __init__(self, plan: Scheduled | HandWritten) -> None:
-        self._plan = plan
-        self.parameters, self.results = plan.parameters, plan.results
-        self.written = tuple(plan.written)
+    def __init__(self, artifact: Artifact, origin: Plan | KeptText) -> None:
+        self._origin, self._target = origin, artifact.target
+        self.parameters, self.results = artifact.parameters, artifact.results
+        self.written = artifact.written
         """The positions of the memref arguments that a call may update."""
-        module, target = plan.lowered(), plan.target
-        signature = self.parameters, self.results, self.written
-        if isinstance(target, CpuTarget):
-            self._executable = Executable(translate(module, plan.name, target), target, *signature)
-            return
-        if target.simulated:
-            code = simulated.translate_kernels(module, target)
-            device = partial(Simulator, code, target)
-        else:
-            code = nvptx.translate_kernels(module, target)
-            self._for_card = ptx.optimize(code.text, target)
-            device = partial(Card, self._for_card.ptx, code, target)
-        calls = translate(module, plan.name, host())
-        self._executable = GpuExecutable(calls, code, target, device, *signature)
+        self.is_stateful = artifact.is_stateful
+        """Whether it has a global that calls may change."""
+        self.schedule = artifact.schedule
+        """Every directive, the automatic ones too, as text that `Schedule.apply` takes."""
+        self.report = artifact.report
+        self._executable = _loaded(artifact)
+        if isinstance(artifact.code, Kernels) and artifact.code.for_card:
+            self._for_card = artifact.code.for_card
 
     def __call__(self, *args: Any, out: Any = None, stream: Any = None) -> Any:
         """One array, a tuple of them, or None. `out` has an array for each result to go in, and
@@ -104,7 +114,7 @@ class Kernel:
         executable = self._executable
         match level, executable:
             case "mlir", _:
-                return print_module(self._plan.lowered())
+                return self._plan.text()
             case "llvm", Executable():
                 return executable.llvm()
             case "asm", Executable():
@@ -118,23 +128,36 @@ class Kernel:
         levels = '"mlir", "llvm", "asm" or "ptx"'
         raise PlaitError(f"a kernel's source is {levels}, and not {level!r}")
 
-    @cached_property
-    def _for_card(self) -> ptx.Optimized:
-        """A simulated kernel has no use for this until it is asked."""
-        target = self._plan.target
-        assert isinstance(target, GpuTarget)
-        return ptx.optimize(nvptx.translate_kernels(self._plan.lowered(), target).text, target)
-
-    @property
-    def schedule(self) -> str:
-        """Every directive, the automatic ones too, as text that `Schedule.apply` takes."""
-        return self._plan.schedule()
-
     @property
     def loops(self) -> str:
         """The loop nest that the whole schedule gives, as `print(Schedule)` shows one."""
         return self._plan.loops()
 
+    def profile(self, *args: Any, repeat: int = 10) -> list[Timing]:
+        """Each top-level nest's median time in so many calls of a timed copy of the code."""
+        from plait.api.profile import profile
+
+        return profile(self._plan, args, repeat)
+
+    @property
+    def _plan(self) -> Plan:
+        origin = self._origin
+        return origin.plan(self._target, self.schedule) if isinstance(origin, KeptText) else origin
+
     @cached_property
-    def report(self) -> Report:
-        return self._plan.report()
+    def _for_card(self) -> ptx.Optimized:
+        from plait.api.pipeline import card_code
+
+        return card_code(self._plan)
+
+
+def _loaded(artifact: Artifact) -> Executable | GpuExecutable:
+    target, code = artifact.target, cast(Any, artifact.code)
+    signature = artifact.parameters, artifact.results, artifact.written
+    if isinstance(target, CpuTarget):
+        return Executable(artifact.translation, code, target, *signature)
+    if target.simulated:
+        device = partial(Simulator, code.code, target)
+    else:
+        device = partial(Card, code.for_card.ptx, code.code, target)
+    return GpuExecutable(artifact.translation, code.code, target, device, *signature)

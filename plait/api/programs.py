@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 from xdsl.dialects.builtin import ModuleOp
 
+from plait.api.artifact import Report, Sizes
 from plait.dialects.scalars import numpy_type
-from plait.dialects.syntax.printer import print_inline
+from plait.dialects.syntax.printer import print_inline, print_module
 from plait.lowering import to_gpu, to_scf
 from plait.lowering.distribute import distribute_parallel
 from plait.lowering.gpu import lower_written
@@ -24,21 +24,6 @@ from plait.targets import GpuTarget, Target
 from plait.transforms.derive import derive
 from plait.transforms.directives import Scheduling
 
-Sizes = tuple[int | None, ...]
-"""None is a size that the call decides."""
-
-
-@dataclass(frozen=True)
-class Report:
-    launches: int
-    """The GPU launches of a call, or else its top-level loop nests. One in a loop counts once."""
-    grids: list[tuple[Sizes, Sizes]]
-    """Each GPU launch's grid and block. A CPU kernel has none."""
-    buffers: Mapping[str, Sizes]
-    """The allocated shape of each intermediate that is not inlined."""
-    reordered: list[str]
-    """The stages whose float reductions were reordered."""
-
 
 class Scheduled:
     def __init__(self, scheduling: Scheduling, target: Target) -> None:
@@ -49,6 +34,7 @@ class Scheduled:
         self.results = _parameters(program, program.results)
         writes = frozenset[str]().union(*(node.writes for node in program.body))
         self.written = [n for n, port in enumerate(program.arguments) if port.buffer in writes]
+        self.is_stateful = any(buffer.role == "global" for buffer in program.buffers.values())
 
     def lowered(self) -> ModuleOp:
         """The last MLIR level."""
@@ -59,6 +45,9 @@ class Scheduled:
             distribute_parallel(module, self.target.cores)
         plan_memory(module)
         return module
+
+    def text(self) -> str:
+        return print_module(self.lowered())
 
     def schedule(self) -> str:
         return "".join(f"{print_inline(each.to_op())}\n" for each in self.scheduling.written())
@@ -102,12 +91,17 @@ class HandWritten:
             message = f"@{entry} is written in the gpu dialect, and cannot be compiled for a CPU"
             raise TargetError(message, notes=[note('use the target "cuda" or "cuda-sim"')])
         self._module, self.name, self.target = module, entry, target
+        variables = (op for op in module.ops if op.name == "memref.global")
+        self.is_stateful = any("constant" not in op.properties for op in variables)
         found = lower_written(module, entry)
         self.parameters, self.results, self.written = found.parameters, found.results, found.written
         self._grids = list(found.grids)
 
     def lowered(self) -> ModuleOp:
         return self._module
+
+    def text(self) -> str:
+        return print_module(self.lowered())
 
     def schedule(self) -> str:
         return ""
@@ -117,3 +111,6 @@ class HandWritten:
 
     def report(self) -> Report:
         return Report(len(self._grids), self._grids, {}, [])
+
+
+Plan = Scheduled | HandWritten

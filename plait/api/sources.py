@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 from typing import cast
 
@@ -12,14 +11,14 @@ from plait.dialects.base import clone
 from plait.dialects.sched import Directive
 from plait.dialects.verify import verify
 from plait.lowering.gpu import is_gpu_program
-from plait.parser import parse, parse_file
+from plait.parser import parse
 from plait.support.diagnostics import note
 from plait.support.errors import PlaitError, ScheduleError
-from plait.support.plugins import installed_state
+from plait.support.text import Text
 from plait.transforms.directives import Scheduling
 from plait.transforms.programs import program_of
 
-Source = str | os.PathLike[str] | ModuleOp
+Source = str | os.PathLike[str] | Text | ModuleOp
 
 
 def read(source: Source, private: bool = False) -> ModuleOp:
@@ -27,21 +26,14 @@ def read(source: Source, private: bool = False) -> ModuleOp:
     if isinstance(source, str):
         return parse(source)
     if isinstance(source, os.PathLike):
-        return parse_file(source)
+        source = Text.of(source)
+    if isinstance(source, Text):
+        return parse(source.decoded(), source.filename)
     if not isinstance(source, ModuleOp):
         kind = type(source).__name__
         raise PlaitError(f"a source is MLIR text, a Path, a module or a Schedule, and not {kind}")
     verify(source)
     return cast(ModuleOp, clone(source)) if private else source
-
-
-def plugin_fingerprint() -> str:
-    """Changes whenever installed plugins could make `read` give another module for one source.
-
-    What a `Context` registers needs no part in it, since a context lowers its own ops first, and
-    hands on the module that results.
-    """
-    return hashlib.sha256(repr(installed_state()).encode()).hexdigest()
 
 
 def scheduling_of(module: ModuleOp, entry: str, numerics: str | None) -> Scheduling:

@@ -8,10 +8,9 @@ from contextlib import AbstractContextManager
 
 from plait.api.kernel import Kernel, compile
 from plait.cli.command import read_source, write_output
-from plait.dialects.module import Module
-from plait.parser import parse
 from plait.support.diagnostics import Diagnostic
 from plait.support.remarks import listening
+from plait.support.text import Text
 
 
 def printing_diagnostics(options: Namespace) -> AbstractContextManager[None]:
@@ -22,11 +21,11 @@ def printing_diagnostics(options: Namespace) -> AbstractContextManager[None]:
     return listening(show)
 
 
-def build(options: Namespace) -> tuple[Module, Kernel]:
+def build(options: Namespace) -> tuple[Text, Kernel]:
     with printing_diagnostics(options):
-        module = parse(*read_source(options.file))
-        return module, compile(
-            module, options.entry, options.target, options.numerics, options.auto, options.threads
+        source = read_source(options.file)
+        return source, compile(
+            source, options.entry, options.target, options.numerics, options.auto, options.threads
         )
 
 

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from plait.support.errors import PlaitError
+from plait.support.text import Text
 
 STANDARD_STREAM = "-"
 
@@ -32,12 +33,12 @@ def exit_status(command: Callable[[], int | None]) -> int:
     return status or 0
 
 
-def read_source(path: str) -> tuple[str, str]:
-    """The text of a file, or of standard input for "-", and its name in diagnostics."""
+def read_source(path: str) -> Text:
+    """The text of a file, or of standard input for "-"."""
     named = path != STANDARD_STREAM
     try:
-        with open(path if named else 0, encoding="utf-8", errors="replace", closefd=named) as file:
-            return file.read(), path if named else "<stdin>"
+        with open(path if named else 0, "rb", closefd=named) as file:
+            return Text(file.read(), path if named else "<stdin>")
     except OSError as error:
         raise PlaitError(f"cannot read '{path}': {error.strerror}") from None
 

@@ -115,6 +115,7 @@ def _run_options(parser: argparse.ArgumentParser) -> None:
     whole("--size", default=32, help="their dynamic sizes (default: %(default)s)")
     add("-o", "--output", metavar="OUT", help="save the outputs as .npz, or a single one as .npy")
     whole("--repeat", default=1, help="how many warm calls to time (default: %(default)s)")
+    add("--profile", action="store_true", help="time each kernel, with its GFLOP/s and GB/s")
     add = parser.add_argument_group("checking").add_argument
     add("--check", action="store_true", help="compare the outputs with the interpreter's")
     tolerance = partial(add, type=_at_least(0.0), metavar="X")

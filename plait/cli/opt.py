@@ -60,7 +60,8 @@ def _summary(path: str) -> str:
 
 def _run(options: argparse.Namespace) -> int:
     pipeline = _pipeline(options.passes)
-    text, filename = read_source(options.input)
+    source = read_source(options.input)
+    text, filename = source.decoded().replace("\r\n", "\n"), source.filename
     outputs, failed = [], False
     for part in _parts(text) if options.split_input_file else [text]:
         diagnostics: list[Diagnostic] = []

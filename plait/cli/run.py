@@ -15,12 +15,13 @@ from typing import Any
 
 import numpy as np
 
-from plait.api.kernel import Kernel, interpret
+import plait
+from plait.api.kernel import Kernel
 from plait.cli import array_files, inputs
 from plait.cli.build import build
 from plait.cli.command import STANDARD_STREAM, write_output
 from plait.cli.comparison import Tolerance
-from plait.dialects.module import Module
+from plait.cli.profile import table
 from plait.support.arguments import Parameter
 from plait.support.diagnostics import note
 from plait.support.errors import CallError, PlaitError
@@ -54,7 +55,7 @@ def run(options: Namespace) -> None:
     if not options.check and (options.rtol, options.atol) != (None, None):
         raise PlaitError("--rtol and --atol need --check")
     start = perf_counter()
-    module, kernel = build(options)
+    source, kernel = build(options)
     compile_seconds = perf_counter() - start
     if options.output is not None:
         array_files.require_room(options.output, len(kernel.results) + len(kernel.written))
@@ -63,15 +64,17 @@ def run(options: Namespace) -> None:
         arguments = inputs.given(kernel.parameters, words)
         first = _call(kernel, kernel, arguments)
     else:
-        arguments, first = _call_on_generated(module, kernel, options.seed, options.size)
+        arguments, first = _call_on_generated(kernel, options.seed, options.size)
     outputs = [output for output in first.outputs if output.written]
     for output in outputs:
         _report(str(output))
     _report(f"compile time: {_duration(compile_seconds)}")
     _report(f"run time: {_timing(kernel, arguments, first, options.repeat)}")
+    if options.profile:
+        _report(table(kernel.profile(*arguments, repeat=max(options.repeat, 5))))
 
     if options.check:
-        reference = interpret(module, options.entry)
+        reference = plait.interpret(source, options.entry)
         _check(kernel, reference, arguments, first, Tolerance(options.rtol, options.atol))
         _report("check: ok, the outputs match the interpreter's")
     if options.output is not None:
@@ -101,15 +104,12 @@ def _call(function: Callable[..., Any], kernel: Kernel, arguments: Sequence[np.n
     return Call(outputs, seconds)
 
 
-def _call_on_generated(
-    module: Module, kernel: Kernel, seed: int, size: int
-) -> tuple[list[np.ndarray], Call]:
+def _call_on_generated(kernel: Kernel, seed: int, size: int) -> tuple[list[np.ndarray], Call]:
     """The first generated arguments that pass the program's run-time checks, and their call."""
     # A failed call could leave its mark on a global, and so on the next attempt.
-    stateful = any(
-        op.name == "memref.global" and "constant" not in op.properties for op in module.ops
+    attempts = islice(
+        inputs.generated(kernel.parameters, seed, size), 1 if kernel.is_stateful else None
     )
-    attempts = islice(inputs.generated(kernel.parameters, seed, size), 1 if stateful else None)
     failures = []
     for arguments, description in attempts:
         try:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, NoReturn, TypeVar
+from typing import NoReturn, TypeVar
 
 import numpy as np
 from xdsl.dialects.builtin import ShapedType
 from xdsl.ir import BuiltinAttribute, Data, ParametrizedAttribute, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
+from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
 from plait.support.diagnostics import Location
@@ -19,7 +20,7 @@ T = TypeVar("T")
 
 class _ReadByLark(Data[T]):
     @classmethod
-    def parse_parameter(cls, parser: Any) -> NoReturn:
+    def parse_parameter(cls, parser: AttrParser) -> NoReturn:
         parser.raise_error(f"{cls.name} is read by plait.parse")
 
     def print_parameter(self, printer: Printer) -> None:

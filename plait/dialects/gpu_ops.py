@@ -133,7 +133,7 @@ def _check_rotate(op: Operation) -> None:
 def _check_broadcast(op: Operation) -> None:
     expect_types(op, "a result", op.results, op.operands[:1])
     specific = gpu.word_of(op, "broadcast_type") == "specific_lane"
-    expect_count(op, "lane", len(op.operands) - 1, specific)
+    expect_count(op, "lane", len(op.operands) - 1, int(specific))
 
 
 def _check_kind(op: Operation) -> None:

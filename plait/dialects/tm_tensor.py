@@ -46,7 +46,7 @@ def ranked_floats(sort: Operation) -> int | None:
     test = producer(terminator(body).operands[0], "arith.cmpf")
     if test is None or predicate_of(test) not in ("olt", "ole", "ogt", "oge"):
         return None
-    pairs = [set(pair) for pair in zip(body.args[::2], body.args[1::2])]
+    pairs = [set[object](pair) for pair in zip(body.args[::2], body.args[1::2])]
     return pairs.index(set(test.operands)) if set(test.operands) in pairs else None
 
 

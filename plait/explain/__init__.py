@@ -9,7 +9,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from plait.api.kernel import planned
+from plait.api.kernel import machine_of
+from plait.api.pipeline import planned
 from plait.api.programs import HandWritten
 from plait.api.schedule import Schedule
 from plait.api.sources import Source
@@ -75,7 +76,7 @@ def explain(
     """The arguments are those of `plait.compile`."""
     heard: list[Diagnostic] = []
     with remarks.listening(heard.append):
-        plan = planned(source, entry, target, numerics, auto, threads)
+        plan = planned(source, entry, machine_of(target, threads), numerics, auto)
     if isinstance(plan, HandWritten):
         raise PlaitError(f"@{entry} is written in the gpu dialect, and has no schedule to explain")
     scheduling, machine = plan.scheduling, plan.target

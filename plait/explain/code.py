@@ -5,6 +5,7 @@ from __future__ import annotations
 from xdsl.dialects.builtin import UnitAttr
 
 from plait.api.kernel import Kernel
+from plait.api.pipeline import built
 from plait.api.programs import Scheduled
 from plait.dialects.attributes import ElementsAttr
 from plait.dialects.module import print_module
@@ -26,5 +27,5 @@ def generated(explanation: Explanation) -> dict[str, str]:
     return {
         "Schedule": plan.schedule(),
         "MLIR": print_module(module),
-        "Assembly": Kernel(plan).source("asm"),
+        "Assembly": Kernel(built(plan), plan).source("asm"),
     }

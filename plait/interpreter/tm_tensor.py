@@ -151,7 +151,8 @@ def _topk(op: Operation, frame: Frame, body: Body, inputs: Arrays, outputs: Arra
 
 @_defines("attention")
 def _attention(op: Operation, frame: Frame, body: Body, inputs: Arrays, outputs: Arrays) -> None:
-    (query, key, value), element = map(np.float64, inputs[:3]), element_name(op.operands[0])
+    query, key, value = (each.astype(np.float64) for each in inputs[:3])
+    element = element_name(op.operands[0])
     *batch, rows, features = query.shape
     _require_shape("the key", key.shape, (*batch, key.shape[-2], features))
     _require_shape("the value", value.shape, (*key.shape[:-1], value.shape[-1]))

@@ -19,6 +19,7 @@ from plait.parser.reader import Reader, WrittenOp
 from plait.parser.source import Misread, Source
 from plait.support.diagnostics import Location
 from plait.support.errors import ParseError
+from plait.support.text import Text
 
 _READER = Reader()
 _NESTING = {**dict.fromkeys("([{<", 1), **dict.fromkeys(")]}>", -1)}
@@ -41,11 +42,8 @@ def parse(text: str, filename: str = "<string>", *, verify: bool = True) -> Modu
 
 
 def parse_file(path: str | PathLike[str], *, verify: bool = True) -> Module:
-    try:
-        text = Path(path).read_bytes().decode("utf-8-sig", errors="replace")
-    except OSError as error:
-        raise ParseError(f"cannot read {path}: {error.strerror}") from None
-    return parse(text, str(path), verify=verify)
+    text = Text.of(Path(path))
+    return parse(text.decoded(), text.filename, verify=verify)
 
 
 @cache

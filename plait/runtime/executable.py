@@ -11,7 +11,7 @@ from typing import Any, cast
 import numpy as np
 
 from plait.runtime import buffers, entry, jit
-from plait.runtime.native import native
+from plait.runtime.native import native, return_freed_memory
 from plait.runtime.signature import ON_HOST, Signature, listed, packed
 from plait.support.arguments import Parameter, from_number
 from plait.support.errors import CallError, TargetError
@@ -22,6 +22,7 @@ from plait.targets.translation import (
     FAILURE_WORD,
     FIRST_ARGUMENT_WORD,
     HEAP_WORD,
+    TIMES,
     Translation,
 )
 
@@ -35,6 +36,7 @@ class Executable:
     def __init__(
         self,
         translation: Translation,
+        code: jit.MachineCode,
         target: CpuTarget,
         parameters: Sequence[Parameter],
         results: Sequence[Parameter],
@@ -42,13 +44,13 @@ class Executable:
     ) -> None:
         self._target = target
         self._signature = Signature(parameters, results, written)
-        self._bitcode = jit.optimize(translation.text, target)
+        self._bitcode = code.bitcode
         try:
             require_runnable(target)
         except TargetError:
             self._program = None
         else:
-            self._program = _Program(translation, self._bitcode, target, self._signature)
+            self._program = _Program(translation, code, self._signature)
 
     def llvm(self) -> str:
         """The optimised LLVM IR."""
@@ -56,6 +58,10 @@ class Executable:
 
     def assembly(self) -> str:
         return jit.assembly(self._bitcode, self._target)
+
+    def nest_times(self) -> np.ndarray:
+        """For timed code: each nest's nanoseconds in the last call."""
+        return cast(_Program, self._program).globals[TIMES].view(np.int64).copy()
 
     def __call__(self, *args: Any, out: Any = None) -> Any:
         """One array, a tuple of them, or None. `out` has an array for each result to go in."""
@@ -80,15 +86,16 @@ class _Program:
     """Loaded code, with the memory that outlives a call."""
 
     def __init__(
-        self, translation: Translation, bitcode: bytes, target: CpuTarget, signature: Signature
+        self, translation: Translation, code: jit.MachineCode, signature: Signature
     ) -> None:
         self._native, self._signature = native(), signature
         self._failures, self._threads = translation.failures, translation.threads
-        self._globals = {each.symbol: buffers.storage(each) for each in translation.globals}
-        addresses = {symbol: buffers.address(array) for symbol, array in self._globals.items()}
+        self.globals = {each.symbol: buffers.storage(each) for each in translation.globals}
+        self._cold = [each.symbol for each in translation.globals if each.cold]
+        addresses = {symbol: buffers.address(array) for symbol, array in self.globals.items()}
         self._entry, self._initializer = translation.entry, translation.initializer
         symbols = [export.symbol for export in (self._entry, self._initializer) if export]
-        self._library = jit.load(bitcode, target, self._native.symbols | addresses, symbols)
+        self._library = jit.load(code, self._native.symbols | addresses, symbols)
         self._initializing = threading.Lock()
         self._function = _Function(self._library[self._entry.symbol])
         self._plan = entry.plan(self._library[self._entry.symbol], signature)
@@ -182,6 +189,9 @@ class _Program:
                 if workspace.frame[FAILURE_WORD]:
                     raise self._failure(workspace.frame)
                 self._initializer = None
+                del workspace
+                if sum(self.globals.pop(symbol).nbytes for symbol in self._cold) >> 20:
+                    return_freed_memory()
 
     def _failure(self, frame: Array[c_int64]) -> CallError:
         failure = self._failures[frame[FAILURE_WORD] - 1]

@@ -40,8 +40,8 @@ class GpuExecutable:
     ) -> None:
         self._target, self._open_device = target, open_device
         self._signature = Signature(parameters, results, written)
-        self._bitcode = jit.optimize(translation.text, host())
-        self._load = partial(HostProgram, translation, self._bitcode, code, target)
+        self._host_code = jit.generate_cached(translation.text, host())
+        self._load = partial(HostProgram, translation, self._host_code, code, target)
         self._managed = translation.host_access
         self._loaded: dict[int, HostProgram] = {}
         """By the card's number. Each card has its own globals."""
@@ -50,7 +50,7 @@ class GpuExecutable:
 
     def llvm(self) -> str:
         """The host code's optimised LLVM IR."""
-        return jit.disassemble(self._bitcode)
+        return jit.disassemble(self._host_code.bitcode)
 
     def __call__(self, *args: Any, out: Any = None, stream: Any = None) -> Any:
         """One array, a tuple of them, or None. `out` has an array for each result to go in."""

@@ -16,7 +16,7 @@ from plait.runtime import buffers, jit
 from plait.runtime.device import ANY_STREAM, Device
 from plait.runtime.native import native
 from plait.support.errors import CallError
-from plait.targets import GpuTarget, host
+from plait.targets import GpuTarget
 from plait.targets.device_code import DeviceCode
 from plait.targets.gpu import Triple
 from plait.targets.translation import (
@@ -46,7 +46,7 @@ class HostProgram:
     def __init__(
         self,
         translation: Translation,
-        bitcode: bytes,
+        host_code: jit.MachineCode,
         code: DeviceCode,
         target: GpuTarget,
         device: Device,
@@ -65,7 +65,7 @@ class HostProgram:
             exports = [each for each in (translation.entry, translation.initializer) if each]
             symbols = [each.symbol for each in exports]
             imports = native().symbols | _ROUTINE_ADDRESSES | addresses
-            self._library = jit.load(bitcode, host(), imports, symbols)
+            self._library = jit.load(host_code, imports, symbols)
             # ctypes releases the GIL for a call, and takes it again for each request.
             self.entry, *initializers = (
                 Function(CFUNCTYPE(None, c_void_p)(self._library[each.symbol]), each.arena_bytes)

@@ -6,9 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from itertools import count
+from typing import NamedTuple
 
 import llvmlite.binding as llvm
 
+from plait.support import disk_cache
 from plait.targets import CpuTarget
 
 # Code is generated for these and the target's features. Naming the core itself would let LLVM use
@@ -18,10 +20,23 @@ _BASELINES = {"x86_64": "x86-64", "aarch64": "generic"}
 _libraries = count()
 
 
-def optimize(text: str, target: CpuTarget, level: int = 2) -> bytes:
-    """The optimised module, as bitcode."""
+class MachineCode(NamedTuple):
+    bitcode: bytes
+    """The optimised module that it was generated from."""
+    object: bytes
+
+
+def generate(text: str, target: CpuTarget, level: int = 2) -> MachineCode:
     with optimized(text, _machine(target), level) as module:
-        return module.as_bitcode()
+        # Generating code changes the module, so the bitcode is taken first.
+        return MachineCode(module.as_bitcode(), _machine(target).emit_object(module))
+
+
+def generate_cached(text: str, target: CpuTarget) -> MachineCode:
+    key = disk_cache.key_of(text.encode(), target.identity)
+    if (code := disk_cache.load(key)) is None:
+        disk_cache.store(key, code := generate(text, target))
+    return code
 
 
 @contextmanager
@@ -54,11 +69,10 @@ def assembly(bitcode: bytes, target: CpuTarget) -> str:
 
 
 def load(
-    bitcode: bytes, target: CpuTarget, imports: Mapping[str, int], exports: Iterable[str]
+    code: MachineCode, imports: Mapping[str, int], exports: Iterable[str]
 ) -> llvm.ResourceTracker:
     """The loaded code, which maps the exports to addresses and stays for as long as it is held."""
-    with _opened(bitcode) as module:
-        library = llvm.JITLibraryBuilder().add_object_img(_machine(target).emit_object(module))
+    library = llvm.JITLibraryBuilder().add_object_img(code.object)
     library.add_current_process()
     for symbol, address in imports.items():
         library.import_symbol(symbol, address)

@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 import signal
 import threading
-from ctypes import CFUNCTYPE, PYFUNCTYPE, c_int32, c_int64, c_void_p, py_object
+from ctypes import CDLL, CFUNCTYPE, PYFUNCTYPE, c_int32, c_int64, c_void_p, py_object
 from importlib.resources import files
 
 from plait.runtime import jit
 from plait.targets import CpuTarget, host
-from plait.targets.translation import ALLOCATE, FREE, PARALLEL
+from plait.targets.translation import ALLOCATE, CLOCK, FREE, PARALLEL
 
 HEADER_BYTES = 64
 """How far a block's data is from its start."""
@@ -37,11 +37,11 @@ class Native:
     """Never unloaded: its workers may be running its code until the process ends."""
 
     def __init__(self) -> None:
-        target = host()
-        bitcode = jit.optimize(routines(target, "entry.ll"), target)
-        exports = [ALLOCATE, FREE, PARALLEL, *(f"plait_{name}" for name in _ROUTINES.split())]
-        self._library = library = jit.load(bitcode, target, {}, exports)
-        self.symbols = {name: library[name] for name in (ALLOCATE, FREE, PARALLEL)}
+        code = jit.generate_cached(routines(host(), "entry.ll"), host())
+        for_kernels = ALLOCATE, FREE, PARALLEL, CLOCK
+        exports = [*for_kernels, *(f"plait_{name}" for name in _ROUTINES.split())]
+        self._library = library = jit.load(code, {}, exports)
+        self.symbols = {name: library[name] for name in for_kernels}
         # A CFUNCTYPE releases the GIL, which is worth it only for what may take long.
         self.enter = CFUNCTYPE(c_int32, c_void_p, py_object)(library["plait_enter"])
         self.obtain = PYFUNCTYPE(c_void_p, c_int64)(library["plait_obtain"])
@@ -72,6 +72,12 @@ class Native:
             PYFUNCTYPE(None)(self._library[name])()
         self.threads = 1
         self._lock = threading.Lock()
+
+
+def return_freed_memory() -> None:
+    """glibc keeps freed blocks of up to 32 MiB, unless it is asked for them."""
+    if trim := getattr(CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 _loading = threading.Lock()

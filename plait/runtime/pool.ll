@@ -107,7 +107,7 @@ done:
   ret void
 }
 
-define internal i64 @nanoseconds() {
+define i64 @plait_nanoseconds() {
   %time = alloca [2 x i64]
   call i32 @timespec_get(ptr %time, i32 1)
   %fraction.at = getelementptr i64, ptr %time, i64 1
@@ -122,7 +122,7 @@ define internal i64 @nanoseconds() {
 ; microseconds it lets others have the core, in case the thread that it waits for is one of them.
 define internal i1 @spin_until(ptr %word, i32 %value) {
 entry:
-  %start = call i64 @nanoseconds()
+  %start = call i64 @plait_nanoseconds()
   br label %look
 look:
   %spins = phi i32 [ 0, %entry ], [ %next, %wait ], [ 0, %clock ], [ 0, %yield ]
@@ -135,7 +135,7 @@ wait:
   %again = icmp ult i32 %next, 64
   br i1 %again, label %look, label %clock
 clock:
-  %now = call i64 @nanoseconds()
+  %now = call i64 @plait_nanoseconds()
   %elapsed = sub i64 %now, %start
   %eager = icmp ult i64 %elapsed, 50000
   br i1 %eager, label %look, label %yield

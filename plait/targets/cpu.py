@@ -31,6 +31,11 @@ class CpuTarget:
     cores: int
 
     @property
+    def identity(self) -> str:
+        """All of it, as text that is the same in every process."""
+        return repr({**vars(self), "features": sorted(self.features)})
+
+    @property
     def architecture(self) -> str:
         """`"x86_64"` or `"aarch64"`."""
         return _architecture(self.triple)

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 import plait
-from plait.cli import run as run_module
 
 AXPY = """
 func.func @main(%alpha: f32, %x: memref<?xf32>, %y: memref<?xf32>) -> index {
@@ -222,7 +221,8 @@ def test_a_malformed_option_is_a_usage_error(run, words):
 
 
 def interpret_instead(monkeypatch, text):
-    monkeypatch.setattr(run_module, "interpret", lambda *_: plait.interpret(text))
+    reference = plait.interpret(text)
+    monkeypatch.setattr(plait, "interpret", lambda *_: reference)
 
 
 def test_a_mismatch_names_the_output_and_its_worst_element(run, monkeypatch):

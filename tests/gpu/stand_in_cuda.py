@@ -231,7 +231,7 @@ def restride_on_the_host():
     text = text.replace("ptx_kernel", "").replace("byval([48 x %axis])", "")
     for name, value in {"tid": 0, "ntid": 1, "ctaid": 0, "nctaid": 1}.items():
         text = text.replace(f"call i32 @llvm.nvvm.read.ptx.sreg.{name}.x()", f"add i32 0, {value}")
-    library = jit.load(jit.optimize(text, host()), host(), {}, ["plait_restride"])
+    library = jit.load(jit.generate(text, host()), {}, ["plait_restride"])
     signature = ctypes.CFUNCTYPE(None, *[ctypes.c_uint64] * 7, ctypes.c_char_p)
 
     def run(grid, block, shared, words):

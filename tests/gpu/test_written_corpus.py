@@ -12,7 +12,6 @@ from plait.dialects.func import function_type
 from plait.dialects.gpu import name_of
 
 ON_MEMREFS = [case for case in CASES if not re.search(r"tensor[<.]", case.path.read_text())]
-NOT_IN_A_KERNEL = "must have a constant size|must have a static shape"
 
 
 def on_host(call, results):
@@ -55,6 +54,10 @@ def called(case, place):
 def test_agrees_with_the_interpreter(case, place):
     if place is in_a_kernel and "?" in "".join(signature_of(case)[1]):
         pytest.skip("the host cannot allocate a result before the thread has sized it")
+    if place is in_a_kernel and "memref.realloc" in case.path.read_text():
+        with pytest.raises(VerifyError, match="must have a constant size"):
+            simulated(called(case, place))
+        return
     kernel = simulated(called(case, place))
     if case.failure is None:
         case.assert_agrees(kernel)

@@ -21,5 +21,7 @@ atexit.register(shutil.rmtree, config.test_exec_root, ignore_errors=True)
 # plait, plait-opt and filecheck are those of the Python that runs lit.
 config.environment["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
 
+config.environment["PLAIT_CACHE"] = "off"
+
 if shutil.which("mlir-opt-22"):
     config.available_features.add("mlir-opt")

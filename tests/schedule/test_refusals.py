@@ -183,7 +183,7 @@ def test_apply_takes_all_its_directives_or_none():
         (("inline", "relu"), "is a result"),
         (("compute_at", "product", "product.j"), "one of the loops that compute"),
         (("cache_read", "a", "relu.i"), "nothing in relu.i reads a"),
-        (("cache_read", "a", "product.i", "shared"), 'only the space "local"'),
+        (("cache_read", "a", "product.i", "texture"), 'the spaces are "local" and "shared"'),
         (("fold", "a", 0, 2), "has to be kept whole"),
         (("fold", "product", 2, 2), "the axis must be below 2"),
         (("transform_layout", "product", lambda i, j: (i, j // 2)), "would share one cell"),

@@ -41,7 +41,7 @@ def test_a_missing_feature_is_named():
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        ("cuda:sm_80", "no GPU back end"),
+        ("cuda:sm_20", "sm_75"),
         ("gpu", "cpu:<triple>:<cpu>"),
         ("cpu:haswell", "cpu:<triple>:<cpu>"),
         ("cpu:riscv64-linux-gnu:generic", "x86_64 and aarch64"),

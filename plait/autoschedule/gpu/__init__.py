@@ -72,7 +72,7 @@ class GpuPlanner(Planner):
             // (team * max(survey.points(stage.spatial), 1))
         )
         parts = min(wanted, survey.points(terms) // (16 * team), survey.extents[terms[0]])
-        if parts >= 4 and survey.points(terms) >= _LONG * team // (4 if along_rows else 1):
+        if parts >= 4 and survey.points(terms) >= _LONG * team:
             size = -(-survey.extents[terms[0]] // parts)
             size = -(-size // 8) * 8 if terms[1:] == [] else size
 

@@ -28,6 +28,7 @@ from plait.lowering.llvm.builder import (
 from plait.lowering.llvm.emitter import Emitter, Unit, types_of
 from plait.lowering.llvm.kernels import kernels_of
 from plait.lowering.llvm.launches import HostEmitter
+from plait.lowering.llvm.timing import TimedEmitter
 from plait.lowering.markers import ARENA, HOST_ACCESS
 from plait.support.diagnostics import nearest
 from plait.support.errors import VerifyError
@@ -48,9 +49,9 @@ RULES = (arith, control, memory, vectors)
 _INLINE_BYTES = 128
 
 
-def translate(module: ModuleOp, entry: str, target: CpuTarget) -> Translation:
+def translate(module: ModuleOp, entry: str, target: CpuTarget, timed: bool = False) -> Translation:
     """`entry` is exported, and so is `<entry>.init` if the module has it. Of a GPU program, this
-    translates the host code."""
+    translates the host code. A timed entry notes how long each of its calls takes."""
     functions = {
         _name(op): op for op in module.ops if op.name == "func.func" and op.regions[0].blocks
     }
@@ -78,8 +79,10 @@ def translate(module: ModuleOp, entry: str, target: CpuTarget) -> Translation:
         if on_device:
             emitter = HostEmitter(unit, function, kernels, host_access)
         else:
-            emitter = Emitter(unit, function)
+            emitter = (TimedEmitter if timed and name == entry else Emitter)(unit, function)
         emitter.finish(emitter.inline(op.regions[0].block, emitter.arguments))
+        if isinstance(emitter, TimedEmitter):
+            external.append(emitter.storage)
 
     main = _export(unit, functions[entry], "plait_call")
     setup = _export(unit, initializer, "plait_initialize") if initializer else None

@@ -244,9 +244,9 @@ class _Together(_Alone):
     def _in_turns(self, loop: Loop, scope: Scope) -> None:
         digits, (own, size) = self.launch.digits_of(loop), self.threads.number(range(3))
         first, turn = digits[0], f"{loop.variables[0]}/turn"
-        each = prod(digit.count or 1 for digit in digits[1:])
+        each = prod(digit.extent or 1 for digit in digits[1:])
         lengths = (
-            [Affine(first.count)] if first.count else [e - first.start for e in first.range.ends]
+            [Affine(first.extent)] if first.extent else [e - first.start for e in first.range.ends]
         )
         turns = Bounds(
             (Affine(0),), tuple(scope.resolve((n * each).ceildiv(size)) for n in lengths)
@@ -256,7 +256,7 @@ class _Together(_Alone):
             number = scope.resolve(Affine.of(turn)) * size + own
             self.trip(chain_of(loop)[-1], _entered(digits, number, scope))
 
-        count = turns.ends[0].value if first.count else None
+        count = turns.ends[0].value if first.extent else None
         if count == 1:
             take(scope.defining(turn, Affine(0)))
         else:
@@ -279,7 +279,7 @@ class _Together(_Alone):
 
 def _entered(digits: Sequence[Digit], number: Affine, scope: Scope) -> Scope:
     """The scope in the trip of this number, which may be past the last."""
-    weight = prod(digit.count or 1 for digit in digits[1:])
+    weight = prod(digit.extent or 1 for digit in digits[1:])
     for position, (range, start, count) in enumerate(digits):
         if position:
             weight //= count or 1

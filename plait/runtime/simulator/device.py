@@ -24,9 +24,9 @@ class Simulator:
     def __init__(self, code: SimulatedCode, target: GpuTarget) -> None:
         self._code, self._target, self._native, self._heap = code, target, native(), Heap()
         # The checks take most of the time, and no optimisation of their callers would shorten it.
-        bitcode = jit.optimize(code.text, host(), level=1)
+        machine_code = jit.generate(code.text, host(), level=1)
         symbols = [kernel.symbol for kernel in code.kernels.values()]
-        self._library = jit.load(bitcode, host(), self._native.symbols, symbols)
+        self._library = jit.load(machine_code, self._native.symbols, symbols)
 
     def allocate(self, size: int, stream: int, managed: bool = False) -> int:
         return self._heap.allocate(size)

@@ -78,7 +78,7 @@ class Native:
         target, package = host(), files("plait.runtime.simulator")
         source = "".join(package.joinpath(f"{name}.ll").read_text() for name in _SOURCES)
         entries = ["plait_run_blocks", "plait_run_later_threads", "plait_free_frames"]
-        library = jit.load(jit.optimize(source, target), target, {}, [*ROUTINES, *entries])
+        library = jit.load(jit.generate_cached(source, target), {}, [*ROUTINES, *entries])
         self._library = library
         self.symbols = {name: library[name] for name in ROUTINES}
         # ctypes releases the GIL for these calls.

@@ -138,9 +138,10 @@ def _restricted(node: Node, tests: dict[Stage, Affine | None]) -> tuple[Node, se
     parts = [[_restricted(inner, tests) for inner in body] for body in node.bodies]
     node = with_bodies(node, [tuple(new for new, _ in body) for body in parts])
     pending = {test for body in parts for _, own in body for test in own}
-    if not isinstance(node, Loop) or len(node.ranges) > 1:
+    if not isinstance(node, Loop) or len(node.ranges) != 1:
         return node, set()
-    range, mine = node.ranges[0], {t for t in pending if node.variables[0] in t.variables}
+    [range] = node.ranges
+    mine = {test for test in pending if range.variable in test.variables}
     if len(mine) == 1 and (test := min(mine, key=str)).is_linear_in(range.variable):
         is_lower, bound = solved_for(test, range.variable)
         starts = weeded([*range.starts, *[bound] * is_lower], lower=True)

@@ -78,7 +78,7 @@ class Plan:
             return True
         if not holds_blocks(node):
             return not self._needs_device_memory(node)
-        if not isinstance(node, Loop) or len(node.body) > 1 or any(node.peeled):
+        if not isinstance(node, Loop) or len(node.body) != 1 or any(node.peeled):
             return False
         [inner] = node.body
         if not isinstance(inner, Loop) or not self._starts_launch(inner):

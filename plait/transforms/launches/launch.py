@@ -22,11 +22,11 @@ _TEAM = 256
 
 
 class Digit(NamedTuple):
-    """One variable of a loop on threads. It takes up to `count` values from `start`."""
+    """One variable of a loop on threads. It takes up to `extent` values from `start`."""
 
     range: Range
     start: Affine
-    count: int | None
+    extent: int | None
 
 
 def axis_of(loop: Loop) -> int:
@@ -71,7 +71,7 @@ class Launch:
     def digits_of(self, loop: Loop) -> list[Digit]:
         """Only the first can have no count, and then only in a loop that takes turns."""
         digits = [digit for each in chain_of(loop) for digit in self._spans[each]]
-        if any(digit.count is None for digit in digits[loop.kind == "threads" :]):
+        if any(digit.extent is None for digit in digits[loop.kind == "threads" :]):
             raise ScheduleError(
                 f"{loop.name} is bound to {loop.kind}, and has no constant extent",
                 self.stages[0].location,
@@ -80,7 +80,7 @@ class Launch:
         return digits
 
     def trips(self, loop: Loop) -> int | None:
-        counts = [digit.count for digit in self.digits_of(loop)]
+        counts = [digit.extent for digit in self.digits_of(loop)]
         return None if None in counts else prod(cast(list[int], counts))
 
     @cached_property

@@ -90,7 +90,7 @@ func.func @static_dimension(%x: tensor<4xf32>) {
 // -----
 
 func.func @unknown_kind() {
-  // expected-error @below {{expected one of serial, unroll, vector, parallel; found 'fast'}}
+  // expected-error @below {{expected one of serial, unroll, vector, parallel, block.x}}
   loop.for fast "i" (%i = 0 to 4) {
   }
   return

@@ -9,7 +9,19 @@ from llvmlite import ir
 from xdsl.ir import Operation
 
 from plait.dialects.gpu import DIMENSIONS, dimension_of, word_of
-from plait.lowering.llvm.builder import I1, I32, I64, VOID, Builder, Type, Value, is_vector, width
+from plait.lowering.llvm.builder import (
+    I1,
+    I32,
+    I64,
+    VOID,
+    Builder,
+    Type,
+    Value,
+    is_vector,
+    lane_type,
+    like,
+    width,
+)
 from plait.lowering.llvm.kernels import known_size
 from plait.lowering.llvm.nvptx.emitter import KernelEmitter, device_emits
 from plait.targets.gpu import MOST_BLOCK, MOST_GRID, WARP
@@ -98,6 +110,7 @@ def _lanes_present(f: KernelEmitter) -> Value:
 
 def _to_pieces(b: Builder, value: Value) -> list[Value]:
     """A scalar or vector as the i32s that a shuffle moves. Narrow lanes share one."""
+    value = b.convert("zext", value, _held_in(value.type))
     bits, count = _piece_counts(value.type)
     whole = b.convert("zext", _reinterpret(b, value, ir.IntType(bits)), ir.IntType(32 * count))
     pieces = b.bitcast(whole, ir.VectorType(I32, count))
@@ -106,12 +119,21 @@ def _to_pieces(b: Builder, value: Value) -> list[Value]:
 
 def _from_pieces(b: Builder, pieces: Sequence[Value], type_: Type) -> Value:
     """The inverse of `_to_pieces`."""
-    bits, count = _piece_counts(type_)
+    held = like(type_, _held_in(type_))
+    bits, count = _piece_counts(held)
     vector = ir.Constant(ir.VectorType(I32, count), None)
     for position, piece in enumerate(pieces):
         vector = b.insert_element(vector, piece, I32(position))
     whole = b.bitcast(vector, ir.IntType(32 * count))
-    return _reinterpret(b, b.convert("trunc", whole, ir.IntType(bits)), type_)
+    value = _reinterpret(b, b.convert("trunc", whole, ir.IntType(bits)), held)
+    return b.convert("trunc", value, lane_type(type_))
+
+
+def _held_in(type_: Type) -> Type:
+    """A lane type of whole bytes. LLVM casts a vector of any other by way of the stack."""
+    bits = width(type_)
+    whole = max(8, 1 << (bits - 1).bit_length())
+    return lane_type(type_) if bits == whole else ir.IntType(whole)
 
 
 def _piece_counts(type_: Type) -> tuple[int, int]:

@@ -1,0 +1,4 @@
+import os
+
+# Tests compile for real, and leave the user's cache alone. Commands that they start inherit this.
+os.environ["PLAIT_CACHE"] = "off"
