@@ -10,15 +10,12 @@ from plait.autoschedule.survey import Survey, constant_buffers, factors
 from plait.autoschedule.writer import Writer
 from plait.nest.affine import Affine
 from plait.nest.expr import guarded_loads, postorder
-from plait.nest.tree import Program, Stage
+from plait.nest.tree import Stage
 from plait.support.errors import ScheduleError
 from plait.transforms.directives.lookup import find_stage
 
 _MOST_OPERATIONS = 200
 """A larger stage gains little from one buffer less, and each inlining rewrites all of it."""
-
-_SPARE_OPERATIONS = 4
-"""Recomputing is worth this many more operations for each element, to save storing it."""
 
 
 def inline_stages(write: Writer, kept: Collection[str]) -> None:
@@ -29,20 +26,20 @@ def inline_stages(write: Writer, kept: Collection[str]) -> None:
         if _is_index_table(find_stage(write.program, name).stage):
             with suppress(ScheduleError):
                 write("inline", name)
-    for spare in (None, 0, _SPARE_OPERATIONS):
+    for spare in (None, 0, write.spare_operations):
         for name in reversed([stage.name for stage in write.program.stages]):
             program = write.program
             stage = find_stage(program, name).stage
             if not stage.pure:
                 continue
             reason = "the schedule names it" if name in kept else None
-            reason = reason or _objection(stage, program, constants, spare)
+            reason = reason or _objection(write, stage, constants, spare)
             if reason is None:
                 try:
                     write("inline", name)
                 except ScheduleError as error:
                     reason = error.diagnostic.message.removeprefix(f"cannot inline {name}: ")
-            if reason and spare == _SPARE_OPERATIONS:
+            if reason and spare == write.spare_operations:
                 write.remark([stage], f"not inlined: {reason}")
 
 
@@ -51,10 +48,9 @@ def _is_index_table(stage: Stage) -> bool:
     return stage.pure and all(store.value.affine for store in stage.stores)
 
 
-def _objection(
-    stage: Stage, program: Program, constants: set[str], spare: int | None
-) -> str | None:
+def _objection(write: Writer, stage: Stage, constants: set[str], spare: int | None) -> str | None:
     """Why inlining the stage is not worth it, or None if it is."""
+    program = write.program
     if any(program.buffers[name].role == "result" for name in stage.writes):
         return "it is a result"
     if stage.init is not None:
@@ -73,14 +69,21 @@ def _objection(
         return None
     if stage.writes <= constants and not all(r.writes <= constants for r in readers):
         return "it depends only on constants, and so is computed once, at load"
-    uses = sum(_evaluations(stage, Survey(reader, program)) for reader in readers)
+    surveys = [Survey(reader, program) for reader in readers]
+    uses = sum(_evaluations(stage, reader, write.rows_together) for reader in surveys)
     repeats = uses / max(survey.points(stage.spatial), 1) - 1
     who = readers[0].name if len(readers) == 1 else f"its {len(readers)} readers"
     recomputed = f"{who} would compute each element {round(repeats + 1, 1):,.12g} times"
-    if spare is None or (repeats > 0 and any(factors(reader) for reader in readers)):
+    if spare is None:
+        return recomputed
+    if not survey.cost and not gathers and all(map(write.unrolls, surveys)):
+        return None
+    if repeats > 0 and any(factors(reader) for reader in readers):
         return recomputed
     if not survey.cost and not gathers:
         return None if repeats <= 2 else recomputed
+    if len(readers) > 1 and any(factors(s) for s in program.stages if s.writes & stage.reads):
+        return f"{recomputed}, and it is the epilogue of a contraction"
     streams = sum(
         a.buffer not in constants and survey.stride(a, _last(survey)) > 0 for a in survey.loads
     )
@@ -96,13 +99,18 @@ def _last(survey: Survey) -> str:
     return ["", *survey.long(survey.stage.spatial)][-1]
 
 
-def _evaluations(stage: Stage, reader: Survey) -> int:
-    """How often the reader would evaluate the stage."""
+def _evaluations(stage: Stage, reader: Survey, together: int) -> float:
+    """How often the reader would evaluate the stage, if so many of a stencil's rows share that."""
     initial = {
         load for load, _ in guarded_loads(reader.stage.init or ()) if load.attribute in stage.writes
     }
-    each_point = {a.indices for a in reader.loads if a.buffer in stage.writes}
-    return len(each_point) * reader.points() + len(initial) * reader.points(reader.stage.spatial)
+    uses = {a.indices for a in reader.loads if a.buffer in stage.writes}
+    rows, each = reader.long(reader.stage.spatial)[-2:-1], len(uses)
+    if rows and each > 1 and not reader.stage.reduction:
+        shifts = ({rows[0]: Affine.of(rows[0]) + n} for n in range(together))
+        shifted = {tuple(i and i.substitute(s) for i in use) for s in shifts for use in uses}
+        each = max(len(shifted) / together, 1)
+    return each * reader.points() + len(initial) * reader.points(reader.stage.spatial)
 
 
 def _tangles_indices(stage: Stage, readers: list[Stage]) -> bool:

@@ -27,7 +27,7 @@ class Members:
     def __init__(self, write: Writer, root: Survey, is_free: Callable[[Stage], bool]) -> None:
         """`is_free` tells which stages may be taken in."""
         self.write, self.root = write, root
-        self.axes = root.long(root.stage.spatial)
+        self.axes = root.long(root.spatial)
         self.members: list[Survey] = []
         """Readers come before what they read."""
         self.follows = {root.stage: {axis: Follows(axis) for axis in self.axes}}
@@ -47,7 +47,7 @@ class Members:
             return f"it has several readers, and {other.name} is outside that nest"
         if not self.root.stage.spatial:
             return "that stage has one element, and so no tiles"
-        survey = Survey(stage, program)
+        survey = self.write.survey(stage.name)
         follows = self._following(stage, inside)
         if reason := self.objection(survey, follows):
             return reason

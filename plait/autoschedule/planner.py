@@ -109,7 +109,7 @@ class Planner:
         for stage in reversed(program.stages):
             feeds = stage.reduction and stage.writes <= reader.stage.reads
             if feeds and stage is not reader.stage and self.is_free(stage):
-                producer = Survey(stage, program)
+                producer = self.write.survey(stage.name)
                 if axes := _epilogue_axes(producer, reader, program):
                     yield producer, axes
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from math import inf, prod
 
@@ -25,7 +25,7 @@ _SLOW = {"arith.divf": 4, "math.sqrt": 4, "arith.remf": 20, "math.fma": 1, "math
 def cost(roots: Iterable[Expr]) -> int:
     """Roughly how many vector instructions the arithmetic takes, apart from that on indices."""
     varying = postorder(roots, lambda expr: expr.reads or expr.variables)
-    working = (expr.op for expr in varying if expr.op not in _FREE)
+    working = (e.op for e in varying if e.op not in _FREE and (e.reads or e.type != "i1"))
     return sum(_SLOW.get(op, 16 if op.startswith("math.") else 1) for op in working)
 
 
@@ -63,8 +63,11 @@ def factors(stage: Stage) -> tuple[Expr, Expr] | None:
 class Survey:
     """One stage, as it is before its loops are scheduled."""
 
-    def __init__(self, stage: Stage, program: Program) -> None:
-        self.stage, self.program = stage, program
+    def __init__(
+        self, stage: Stage, program: Program, limits: Mapping[str, int] | None = None
+    ) -> None:
+        """`limits` has the most trips of the axes that an outer loop cuts."""
+        self.stage, self.program, self._limits = stage, program, limits or {}
 
     @cached_property
     def facts(self) -> Facts:
@@ -78,12 +81,21 @@ class Survey:
             inner = stage.axes[depth + 1 :]
             own = (c for c in stage.domain + stage.terms if c.variables.isdisjoint(inner))
             span = bounds_of(own, axis).span(self.facts)
-            found[axis] = span and span[1]
+            most = [n for n in (span and span[1], self._limits.get(axis)) if n is not None]
+            found[axis] = min(most, default=None)
         return found
 
     @cached_property
     def extents(self) -> dict[str, int]:
         return {axis: ASSUMED_SIZE if n is None else n for axis, n in self.static.items()}
+
+    @cached_property
+    def spatial(self) -> tuple[str, ...]:
+        """The spatial axes in the order that the stage's result is stored in, outermost first."""
+        stage = self.stage
+        if not (stage.stores and self.program.buffers[stage.stores[0].buffer].layout):
+            return stage.spatial
+        return tuple(sorted(stage.spatial, key=lambda a: -self.stride(stage.accesses[0], a)))
 
     def points(self, axes: Iterable[str] | None = None) -> int:
         return prod(self.extents[axis] for axis in (self.stage.axes if axes is None else axes))
@@ -126,9 +138,11 @@ class Survey:
         """The cell, with an estimate for each dynamic size and 0 for each index from data."""
         buffer = self.program.buffers[access.buffer]
         order = range(len(buffer.shape))
-        names = [Affine.of(name) for name in coordinates(len(order))]
-        if buffer.layout and set(buffer.layout) == set(names):
-            order = [names.index(position) for position in buffer.layout]
+        if buffer.layout:
+            # A dimension that is cut into blocks counts where its innermost part is.
+            places = {v: n for n, position in enumerate(buffer.layout) for v in position.variables}
+            names = coordinates(len(order))
+            order = sorted(order, key=lambda dimension: places.get(names[dimension], -1))
         offset = Affine(0)
         for dimension in order:
             offset = offset * estimate(buffer.shape[dimension]) + (access.indices[dimension] or 0)
@@ -154,6 +168,9 @@ class Survey:
 
     def bytes_each(self, access: Access) -> int:
         return numpy_type(self.program.buffers[access.buffer].element).itemsize
+
+    def buffer_bytes(self, access: Access) -> int:
+        return elements(self.program.buffers[access.buffer].shape) * self.bytes_each(access)
 
 
 def constant_buffers(program: Program) -> set[str]:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from math import prod
 from typing import Any
 
 from xdsl.ir.affine import AffineExpr, AffineMap
 
-from plait.autoschedule.survey import ASSUMED_SIZE, estimate
+from plait.autoschedule.survey import ASSUMED_SIZE, Survey, estimate
 from plait.dialects.sched import Directive
 from plait.nest.tree import Alloc, Program, Stage, walk
 from plait.support import remarks
@@ -21,8 +21,14 @@ from plait.transforms.directives.loops import derived_bounds
 
 
 class Writer:
+    spare_operations = 4
+    """Recomputing is worth this many more operations for each element, to save storing it."""
+    rows_together = 1
+    """How many rows of a stencil share what they compute."""
+
     def __init__(self, scheduling: Scheduling) -> None:
         self.scheduling = scheduling
+        self.limits: Mapping[str, int] = {}
 
     @property
     def program(self) -> Program:
@@ -62,6 +68,13 @@ class Writer:
         )
         remarks.emit(remarks.StageRemark(message, location, "remark", tuple(notes), names, finding))
 
+    def survey(self, stage: str) -> Survey:
+        return Survey(find_stage(self.program, stage).stage, self.program, self.limits)
+
+    def unrolls(self, reader: Survey) -> bool:
+        """Whether a reduction's terms will be unrolled, so that tests on them cost little."""
+        return False
+
     def loops(self, stage: str) -> dict[str, str]:
         """For a stage whose loops are as they were made: the name of each axis's loop."""
         placed = find_stage(self.program, stage)
@@ -93,9 +106,10 @@ class Writer:
         return {a.buffer: [estimate(extent) for extent in a.extents or ()] for a in allocations}
 
     def put_last(self, buffer: str, dimension: int, block: int | None = None) -> None:
-        """Lay a buffer out with one dimension innermost: whole, or in separate blocks."""
+        """Lay a buffer out with one dimension innermost: whole, or in separate blocks. One that has
+        a layout keeps it."""
         rank, moved = len(self.program.buffers[buffer].shape), AffineExpr.dimension(dimension)
-        if block or dimension != rank - 1:
+        if (block or dimension != rank - 1) and not self.program.buffers[buffer].layout:
             others = tuple(AffineExpr.dimension(d) for d in range(rank) if d != dimension)
             results = (moved // block, *others, moved % block) if block else (*others, moved)
             self("transform_layout", buffer, AffineMap(rank, 0, results))

@@ -13,12 +13,8 @@ from math import prod
 
 from plait.autoschedule.cpu.inner import runs_down_columns, share_of_row, vectorize_map
 from plait.autoschedule.cpu.products import Tile
-from plait.autoschedule.cpu.writer import CpuWriter
-from plait.autoschedule.survey import Survey, elements
-from plait.transforms.directives.lookup import find_stage
-
-_TASKS_EACH = 4
-"""Tasks for each core, at which an uneven split stops mattering."""
+from plait.autoschedule.cpu.writer import PARALLEL_WORK, CpuWriter
+from plait.autoschedule.survey import Survey
 
 _STREAMS = 16
 """A hardware prefetcher follows about this many rows at once."""
@@ -39,12 +35,49 @@ class Contraction:
         """`epilogue` is the only reader, with its axis for each of the contraction's long ones."""
         self.write, self.survey, self.tile, self.epilogue = write, survey, tile, epilogue
         self.name = survey.stage.name
+        self.axes = {tile.lane_axis, tile.row_axis}
         self.is_fixed = tile.operand.buffer in constants
-        self.packs_each_call = tile.packed is not None and not self.is_fixed
         self.block = dict.fromkeys(survey.stage.spatial, 1)
         """The extent of each axis in one block."""
         self.width, self.run = self._panel()
         self.block[tile.lane_axis] = min(self.width, survey.extents[tile.lane_axis])
+        self.packed_ahead = self._place_ahead() if tile.packed is not None else None
+        """The loop or the nest at whose start all the panels are packed, if they are at once."""
+        self.packs_in_tasks = tile.packed is not None and not self.packed_ahead
+
+    @property
+    def _operand_bytes(self) -> int:
+        """The size of the vector operand, for one batch entry."""
+        survey, tile = self.survey, self.tile
+        points = survey.points([*survey.stage.reduction, tile.lane_axis])
+        return points * survey.bytes_each(tile.operand)
+
+    @property
+    def _streams_panels(self) -> bool:
+        """Whether panels come from beyond the cache, so that the next is worth fetching early."""
+        survey, write = self.survey, self.write
+        is_static = None not in survey.static.values()
+        is_large = survey.buffer_bytes(self.tile.operand) > write.target.l2_bytes // 2
+        return self.tile.packed is not None and is_static and is_large and not write.block
+
+    def _place_ahead(self) -> str | None:
+        write, survey, tile, buffer = self.write, self.survey, self.tile, self.tile.operand.buffer
+        if self.is_fixed:
+            return self.name
+        if block := write.block:
+            nest = write.program.nests[block.root]
+            others = (stage for stage in nest.stages if stage.name != self.name)
+            if buffer in block.members or any(buffer in stage.reads for stage in others):
+                return None
+            moves = any(
+                i and not i.variables.isdisjoint(block.limits) for i in tile.operand.indices
+            )
+            return block.batch_loop if moves else self.name
+        # Several tasks would each pack the same panel.
+        panels = -(-survey.extents[tile.lane_axis] // self.width)
+        is_batched = len(survey.long(survey.spatial)) > 1 + len(tile.row_axes)
+        is_shared = not is_batched and write.parts_for(panels) > 1
+        return self.name if is_shared and self._operand_bytes <= write.target.l2_bytes else None
 
     def _panel(self) -> tuple[int, tuple[str, int] | None]:
         """How wide a panel is, and the axis and length of the runs that its terms are cut into."""
@@ -63,11 +96,12 @@ class Contraction:
 
     def schedule(self) -> None:
         write, tile, stage = self.write, self.tile, self.survey.stage
-        loops, long = write.loops(self.name), self.survey.long(stage.spatial)
+        loops = write.loops(self.name)
+        long = [a for a in self.survey.spatial if self.survey.extents[a] > 1 or a in self.axes]
         if self.epilogue:
             reader, axes = self.epilogue
             outer = write.loops(reader.stage.name)
-            inside = {axis: outer[axes[axis]] for axis in axes}
+            inside = {axis: outer[axes[axis]] for axis in long}
             task, block = self._cut_into_blocks(reader.stage.name, inside, [])
             write("compute_at", self.name, block)
         else:
@@ -85,14 +119,19 @@ class Contraction:
             write.put_last(result, stage.spatial.index(tile.lane_axis))
         run = self._tile_for_registers(loops)
         if tile.packed is not None:
-            self._pack(tile.packed, run or task)
+            packed = self._pack(tile.packed, run or task)
+            if self._streams_panels:
+                source = packed if self.packed_ahead else tile.operand.buffer
+                write("prefetch", source, run or task, 1)
         if self.epilogue:
             reader, axes = self.epilogue
             extents = {axes[axis]: self.block[axis] for axis in axes}
             names = {axes[axis]: loop for axis, loop in inside.items()}
-            vectorize_map(write, Survey(reader.stage, write.program), names, extents)
+            vectorize_map(write, write.survey(reader.stage.name), names, extents)
         elif turned:
-            self._vectorize_copy(result, [self.block[axis] for axis in stage.spatial])
+            back = write.survey(result)
+            extents = dict(zip(back.stage.axes, map(self.block.__getitem__, stage.spatial)))
+            vectorize_map(write, back, write.loops(result), extents)
 
     def _cut_into_blocks(
         self, root: str, inside: dict[str, str], terms: list[str]
@@ -108,15 +147,14 @@ class Contraction:
         panels.append((across, -(-survey.extents[tile.lane_axis] // self.width)))
         stages = [survey.stage, *([self.epilogue[0].stage] if self.epilogue else [])]
         threads = write.threads_pay(survey.points() // 4, stages)
-        wanted = _TASKS_EACH * write.target.cores if threads else 1
-        count = prod(trips for _, trips in panels)
-        parts = 1 if count % write.target.cores == 0 else -(-wanted // count)
-        if self.packs_each_call:
+        parts = write.parts_for(prod(trips for _, trips in panels)) if threads else 1
+        if self.packs_in_tasks:
             parts = max(1, min(parts, survey.points(tile.row_axes) // _FEWEST_ROWS))
         points = max(min(points, survey.points(tile.row_axes) // parts), tile.rows)
 
         blocks: list[tuple[str, int]] = []
-        for axis in sorted(reversed(tile.row_axes), key=lambda axis: axis != tile.row_axis):
+        row_axes = [axis for axis in tile.row_axes if axis in inside]
+        for axis in sorted(reversed(row_axes), key=lambda axis: axis != tile.row_axis):
             extent, unit = survey.extents[axis], tile.rows if axis == tile.row_axis else 1
             if survey.static[axis] and extent <= points:
                 self.block[axis] = extent
@@ -129,15 +167,14 @@ class Contraction:
                 blocks.insert(0, (inside.pop(axis), extent))
             points //= self.block[axis]
 
-        if self.packs_each_call and not self.run:
+        if (self.packs_in_tasks or self._streams_panels) and not self.run:
             tasks, serial = [name for name, _ in panels], [name for name, _ in blocks]
             if parts > 1 and blocks:
                 part, serial[0] = write("split", serial[0], -(-blocks[0][1] // parts))
                 tasks.append(part)
         else:
             # A vector operand that stays in the cache is better swept again than the other one.
-            operand = write.program.buffers[tile.operand.buffer]
-            small = elements(operand.shape) * size <= write.target.l2_bytes // 2
+            small = self._operand_bytes <= write.target.l2_bytes // 2
             order = [*panels[:-1], *blocks, panels[-1]] if small else [*panels, *blocks]
             tasks, serial = [name for name, _ in order], []
         write.order(root, [*tasks, *serial, *inside.values(), *terms])
@@ -166,9 +203,6 @@ class Contraction:
         for loop in unrolled:
             write("unroll", loop)
         write("vectorize", lanes)
-        window = survey.static[stage.reduction[-1]]
-        if len(terms) > 1 and window and 1 < window <= 3:
-            write("unroll", terms[-1])
 
         registers = write("cache_write", self.name, others[-1])
         dimension = stage.spatial.index(tile.lane_axis)
@@ -184,21 +218,26 @@ class Contraction:
         write("vectorize", lanes)
         return outside[-1] if outside else None
 
-    def _pack(self, dimension: int, loop: str) -> None:
+    def _pack(self, dimension: int, loop: str) -> str:
         write, tile = self.write, self.tile
-        packed = write("cache_read", tile.operand.buffer, self.name if self.is_fixed else loop)
-        write.put_last(packed, dimension, tile.width if self.is_fixed else None)
+        packed = write("cache_read", tile.operand.buffer, self.packed_ahead or loop)
+        write.put_last(packed, dimension, tile.width if self.packed_ahead else None)
         if self.is_fixed:
-            return
+            return packed
         extents = self.survey.extents | self.block | dict([self.run] if self.run else [])
+        if self.packed_ahead:
+            extents |= {axis: self.survey.extents[axis] for axis in self.survey.stage.reduction}
         spans = [
             1 + sum(extents.get(v, 1) - 1 for v in index.variables) if index else 2
             for index in tile.operand.indices
         ]
-        self._vectorize_copy(packed, spans)
-
-    def _vectorize_copy(self, name: str, extents: list[int]) -> None:
-        survey = Survey(find_stage(self.write.program, name).stage, self.write.program)
-        vectorize_map(
-            self.write, survey, self.write.loops(name), dict(zip(survey.stage.axes, extents))
-        )
+        loops, survey = write.loops(packed), write.survey(packed)
+        if self.packed_ahead:
+            axis = survey.stage.axes[dimension]
+            panels, loops[axis] = write("split", loops[axis], tile.width)
+            write.order(packed, [panels, *loops.values()])
+            is_outside = self.packed_ahead == self.name
+            if is_outside and write.target.cores > 1 and survey.points() > PARALLEL_WORK:
+                write("parallel", panels)
+        vectorize_map(write, survey, loops, dict(zip(survey.stage.axes, spans)))
+        return packed

@@ -15,17 +15,30 @@ from plait.autoschedule.cpu.inner import (
     runs_down_columns,
     share_of_row,
     vectorize_stage,
+    vectorize_with_window,
 )
+from plait.autoschedule.cpu.windows import JAM, sharing_axis
 from plait.autoschedule.cpu.writer import PARALLEL_WORK, CpuWriter
 from plait.autoschedule.members import Follows, Members
 from plait.autoschedule.survey import Survey, elements
-from plait.transforms.directives.lookup import find_stage
 
 _TILE_WORK = 4096
 """Scalar operations that a tile should have at least, to hide the cost of starting it."""
 
 _OVERLAP = 8
 """A tile is this many times its halo, which bounds the repeated work."""
+
+_BAND = 64
+"""The rows of a band, when its members slide. Only its first rows repeat any work."""
+
+_MOST_SLIDING = 4
+"""Each member that slides is emitted twice, and its ring has to be proved large enough."""
+
+_LONG = 24
+"""Operations for each element, from which arithmetic takes as long as memory does."""
+
+_TURNED = 64, 256
+"""A tile of a transposition, whose two sides then touch few pages."""
 
 
 class Group(Members):
@@ -38,49 +51,123 @@ class Group(Members):
             return f"a tile along {self.axes[0]} does not read just a tile of it"
         return None
 
-    def schedule(self) -> None:
+    def schedule(self, window: tuple[Survey, Mapping[str, str]] | None = None) -> None:
+        """`window` is a small reduction that the root finishes, with the root's axis for each."""
         write, root, name = self.write, self.root, self.root.stage.name
         loops, extents = write.loops(name), dict(root.extents)
+        members = [member.stage.name for member in self.members]
+        tile, sliding = self._cut(loops, extents)
+        for member in members:
+            write("compute_at", member, sliding or tile)
+        held = write.held(name) if members else {}
+        has_lanes = any(extents[axis] > 1 for axis in self.axes if axis in loops)
+        window = window if window and has_lanes and window[0].stage.name in members else None
+        others = [m for m in self.members if not (window and m.stage.name == window[0].stage.name)]
+        for member in others:
+            self._lay_out(member)
+        if window:
+            inner = write.survey(window[0].stage.name)
+            vectorize_with_window(write, write.survey(name), loops, extents, inner, window[1])
+        for member in others:
+            survey = write.survey(member.stage.name)
+            sizes = dict(zip(survey.stage.spatial, held[survey.stage.stores[0].buffer]))
+            if sliding:
+                self._slide(member, tile, sizes)
+            vectorize_stage(write, survey, write.loops(member.stage.name), member.extents | sizes)
+        if not window:
+            vectorize_stage(write, write.survey(name), loops, extents)
+        if others:
+            self._prefetch(sliding or tile)
+
+    def _prefetch(self, loop: str) -> None:
+        """Memory would idle during a tile's long arithmetic, so the next tile is fetched then."""
+        write, everyone = self.write, [self.root, *self.members]
+        is_static = all(None not in survey.static.values() for survey in everyone)
+        if (
+            write.block
+            or not is_static
+            or sum(s.work for s in everyone) < _LONG * self.root.points()
+        ):
+            return
+        held = {name for member in self.members for name in member.stage.writes}
+        sizes = {
+            access.buffer: s.buffer_bytes(access)
+            for s in everyone
+            for access in s.stage.accesses
+            if access.buffer not in held
+        }
+        for buffer in (name for name, size in sizes.items() if size > 4 * write.target.l2_bytes):
+            write("prefetch", buffer, loop, 1)
+
+    def _cut(self, loops: dict[str, str], extents: dict[str, int]) -> tuple[str, str | None]:
+        """Returns the loop over tiles, and the one inside it along which the members slide, if
+        they do. `loops` and `extents` are left with what is inside those."""
+        write, root, name = self.write, self.root, self.root.stage.name
         work = sum(survey.work for survey in (root, *self.members))
         stages = [survey.stage for survey in (root, *self.members)]
         threads = write.threads_pay(work, stages)
         if threads and not self.axes:
             write.remark(stages, f"not threaded: {name} has only one element to compute")
-        tiles: list[str] = []
-        if self.axes and (threads or self.members):
-            axis, size = self._tile(work, threads)
-            outer = root.stage.spatial[: root.stage.spatial.index(axis)]
-            tiles = [loops.pop(each) for each in outer]
-            tiles = [loop for loop, each in zip(tiles, outer) if each in self.axes]
-            if size > 1:
-                around, loops[axis] = write("split", loops[axis], size)
-                extents[axis] = min(size, extents[axis])
-            else:
-                around = loops.pop(axis)
-            tiles.append(around)
-            if width := self._width(axis, extents):
-                last = self.axes[-1]
-                around, loops[last] = write("split", loops[last], width)
-                tiles, extents[last] = [*tiles, around], width
-            write.order(name, [*tiles, *loops.values()])
-        if threads and tiles:
-            tiles = [write.spread(tiles)]
-        tiles = tiles or [*loops.values()][:1]
-        for member in self.members:
-            write("compute_at", member.stage.name, tiles[-1])
-        held = write.held(name) if self.members else {}
-        for member in self.members:
-            self._lay_out(member)
-        for member in self.members:
-            stage = find_stage(write.program, member.stage.name).stage
-            sizes = dict(zip(stage.spatial, held[stage.stores[0].buffer]))
-            survey = Survey(stage, write.program)
-            vectorize_stage(write, survey, write.loops(stage.name), member.extents | sizes)
-        vectorize_stage(write, Survey(root.stage, write.program), loops, extents)
+        is_transpose = self._is_transpose
+        if not (self.axes and (threads or self.members or is_transpose)):
+            return next(iter(loops.values()), ""), None
+        axis, size = self._tile(work, threads)
+        slides = self._slides_along(axis)
+        if slides:
+            size = max(size, min(_BAND, extents[axis] // (4 * write.target.cores * JAM) * JAM))
+        outer = root.spatial[: root.spatial.index(axis)]
+        around = {each: loops.pop(each) for each in outer if each in loops}
+        tiles, rows = [around[each] for each in self.axes if each in around], []
+        if size > 1:
+            loop, loops[axis] = write("split", loops[axis], size)
+            extents[axis] = min(size, extents[axis])
+        else:
+            loop = loops.pop(axis)
+        tiles.append(loop)
+        if slides and extents[axis] > 2 * JAM:
+            loop, loops[axis] = write("split", loops[axis], JAM)
+            rows, extents[axis] = [loop], JAM
+        if width := self._width(axis, extents):
+            last = self.axes[-1]
+            loop, loops[last] = write("split", loops[last], width)
+            tiles, extents[last] = [*tiles, loop], width
+        write.order(name, [*tiles, *rows, *loops.values()])
+        return write.spread(tiles) if threads else tiles[-1], next(iter(rows), None)
+
+    @cached_property
+    def _is_transpose(self) -> bool:
+        """Whether the root reads a large buffer down its columns."""
+        root, room = self.root, self.write.target.l2_bytes
+        return len(self.axes) > 1 and any(
+            root.stride(a, self.axes[-2]) == 1
+            and root.stride(a, self.axes[-1]) > self.write.lanes
+            and root.buffer_bytes(a) > room
+            for a in (() if root.stage.reduction else root.loads)
+        )
+
+    def _slides_along(self, axis: str) -> bool:
+        """Whether the members are a few stencils, of which a band's rows can reuse the last ones."""
+        if not 0 < len(self.members) <= _MOST_SLIDING or [axis] != self.axes[-2:-1]:
+            return False
+        everyone = [self.root, *self.members]
+        follows = [self.follows[member.stage][axis] for member in self.members]
+        is_plain = not any(survey.stage.reduction for survey in everyone)
+        return is_plain and all(each.scale == 1 and each.halo for each in follows)
+
+    def _slide(self, member: Survey, tile: str, sizes: dict[str, int]) -> None:
+        """Keep a ring of the member's last rows, and leave in `sizes` one row."""
+        stage, axis = member.stage, self.follows[member.stage][self.axes[-2]].axis
+        self.write("store_at", stage.name, tile)
+        for buffer in sorted(stage.writes):
+            ring = 1 << (sizes[axis] - 1).bit_length()
+            self.write("fold", buffer, stage.spatial.index(axis), ring)
+        sizes[axis] = 1
 
     def _width(self, axis: str, extents: Mapping[str, int]) -> int | None:
         """How much of the last axis a tile takes, if all of it would overflow the cache."""
         last = self.axes[-1]
+        if self._is_transpose and axis != last and extents[last] > _TURNED[1]:
+            return _TURNED[1]
         if axis == last or not self.members or any(last not in f for f in self.follows.values()):
             return None
         points = prod(extents[each] for each in self.axes[self.axes.index(axis) :])
@@ -93,11 +180,7 @@ class Group(Members):
     def _lay_out(self, member: Survey) -> None:
         """If the root and the group's input agree on an innermost axis, the members take it too."""
         own = self.follows[member.stage].get(self.axes[-1]) if self.axes else None
-        if (
-            own
-            and [own.axis] != member.long(member.stage.spatial)[-1:]
-            and self._input_runs_along_last
-        ):
+        if own and [own.axis] != member.long(member.spatial)[-1:] and self._input_runs_along_last:
             for buffer in sorted(member.stage.writes):
                 self.write.put_last(buffer, member.stage.spatial.index(own.axis))
 
@@ -124,8 +207,13 @@ class Group(Members):
             halo = max(follows[axis].halo for follows in self.follows.values())
             wanted = min(most, work // (8 * write.target.cores)) if threads else most
             size = max(1, int(halo * _OVERLAP), wanted * slices // max(work, 1))
+            shares = (sharing_axis(s, [self.follows[s.stage][axis].axis]) for s in everyone)
+            if any(shares):
+                size = -(-size // JAM) * JAM
             if any(runs_down_columns(s, self.follows[s.stage][axis].axis) for s in everyone):
                 size = max(size, share_of_row(write, extents[axis], 4))
+            if self._is_transpose and axis == self.axes[-2]:
+                size = max(size, min(_TURNED[0], extents[axis] // (2 * write.target.cores)))
             if axis == self.axes[-1] or any(self._lanes_may_take(s, axis) for s in everyone):
                 size = -(-size // write.lanes) * write.lanes
             if size < extents[axis] or axis == usable[0]:
@@ -136,7 +224,7 @@ class Group(Members):
         """Whether a stage needs a vector's worth of this axis: it reduces whole rows in order, or
         reads memory along it."""
         axis, stage = self.follows[survey.stage][root_axis].axis, survey.stage
-        last = survey.long(stage.spatial)[-1:]
+        last = survey.long(survey.spatial)[-1:]
         if stage.reduction:
             return last == [axis] and not folding_axis(self.write, survey)
         return last != [axis] and any(

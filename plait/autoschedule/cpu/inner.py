@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from math import inf, prod
 
+from plait.autoschedule.cpu.windows import WINDOW, is_box_window, is_window, jammed, sharing_axis
 from plait.autoschedule.cpu.writer import CpuWriter
 from plait.autoschedule.survey import Survey, elements, sole_dimension
 from plait.nest.reductions import combiners
 from plait.nest.tree import Access
 from plait.support.diagnostics import note
-from plait.transforms.directives.lookup import find_stage
 
 _STRIP = 8
 """How many neighbouring cells of each row one transposition in registers takes."""
@@ -18,9 +19,6 @@ _REREADS = 256
 """Reads of each element at which copying a table, one element at a time, costs next to nothing."""
 
 _PAGE_BYTES = 4096
-
-_WINDOW = 27
-"""A reduction of up to this many terms is unrolled."""
 
 _LONG_SUM = 256
 """From this many terms, a float reduction that is kept in order is worth a remark."""
@@ -48,8 +46,32 @@ def _turning_axis(
     return next((a for a in fitting if any(survey.stride(s, a) == 1 for s in strided)), None)
 
 
-def _strip(write: CpuWriter, extent: int) -> int:
-    return min(_STRIP, write.lanes, 1 << extent.bit_length() - 1)
+def _strip(write: CpuWriter, extent: int, most: int = _STRIP) -> int:
+    return min(most, write.lanes, 1 << extent.bit_length() - 1)
+
+
+def _joined_runs(
+    survey: Survey, lane_axis: str, axes: Sequence[str], extents: Mapping[str, int]
+) -> list[str]:
+    """The last axes, if the loads that are strided in the lanes run through them as through one,
+    and the last alone is too short to be transposed."""
+    others = [axis for axis in axes if axis != lane_axis]
+    joined, length = list[str](), 1
+    for axis in reversed(others):
+        steps = [
+            (survey.stride(a, axis), survey.stride(a, others[-1])) for a in survey.stage.accesses
+        ]
+        if any(step != unit * length for step, unit in steps) or length >= 4 * _STRIP:
+            break
+        if joined and survey.static[joined[0]] != extents[joined[0]]:
+            break
+        joined, length = [axis, *joined], length * extents[axis]
+    is_turned = any(
+        survey.stride(a, lane_axis) > 4 and survey.stride(a, others[-1]) == 1
+        for a in survey.loads
+        if others
+    )
+    return joined if is_turned and extents[others[-1]] < _STRIP <= length else []
 
 
 def _contiguous(
@@ -100,26 +122,54 @@ def vectorize_map(
 ) -> None:
     """For a stage with no reduction. `loops` and `extents` give each axis as it now stands."""
     stage = survey.stage
-    axes = [axis for axis in stage.axes if axis in loops and extents[axis] > 1]
+    axes = [axis for axis in survey.spatial if axis in loops and extents[axis] > 1]
     if not axes:
         return
     stores = [access for access in stage.accesses if access.is_write]
 
+    def turning_axes(axis: str) -> list[str]:
+        single = _turning_axis(survey, axis, axes, extents)
+        return _joined_runs(survey, axis, axes, extents) or ([single] if single else [])
+
     def price(axis: str) -> float:
         moving = _penalty(survey, survey.loads, axis, write.lanes)
-        if _turning_axis(survey, axis, axes, extents):
+        if turning_axes(axis):
             moving = min(moving, 4 * len(survey.loads))
         moving += 2 * _penalty(survey, stores, axis, write.lanes)
         return (moving + survey.cost + 1) / _filled(extents[axis], write.lanes)
 
     axis = min(reversed(axes), key=price)
-    if (turning := _turning_axis(survey, axis, axes, extents)) is None:
+    write.order(stage.name, [loops[each] for each in axes])
+    if turning := turning_axes(axis):
+        _transpose(write, survey, loops, extents, axis, turning)
+    elif shared := sharing_axis(survey, [each for each in axes if each != axis]):
+        [rows] = jammed(write, shared, loops, extents)
+        write.order(stage.name, [loops[axis], rows])
+        write("vectorize", loops[axis])
+        write("unroll", rows)
+    else:
         joined = [loops[each] for each in _contiguous(write, survey, axis, axes, extents)]
         write.order(stage.name, joined)
-        write("vectorize", write("fuse", *joined) if joined[1:] else joined[0])
-        return
+        write("vectorize", write.joined(joined))
+
+
+def _transpose(
+    write: CpuWriter,
+    survey: Survey,
+    loops: Mapping[str, str],
+    extents: Mapping[str, int],
+    axis: str,
+    turning: Sequence[str],
+) -> None:
+    """Lanes along one axis, and strips along the others, which the loads run through."""
+    stage, length = survey.stage, prod(extents[each] for each in turning)
+    # Rows that lie a multiple of this apart evict each other, so each line is used up at once.
+    apart = (survey.stride(a, axis) * survey.bytes_each(a) for a in survey.loads)
+    whole_lines = any(0 < step < inf and step % (_PAGE_BYTES // 4) == 0 for step in apart)
+    write.order(stage.name, [loops[each] for each in turning])
+    run = write.joined([loops[each] for each in turning])
     across, lanes = write("split", loops[axis], write.lanes)
-    along, strip = write("split", loops[turning], _strip(write, extents[turning]))
+    along, strip = write("split", run, _strip(write, length, _STRIP * (1 + whole_lines)))
     # The side that is in a cache already takes the scattered accesses.
     blocks = [across, along] if stage.role == "copy_in" else [along, across]
     write.order(stage.name, [*blocks, lanes, strip])
@@ -131,7 +181,7 @@ def runs_down_columns(survey: Survey, axis: str) -> bool:
     """Whether a reduction's terms are far-apart rows of a large buffer, with this axis along them.
     Memory is fast only along a row, so such a stage should take a long piece of each."""
     terms = survey.long(survey.stage.reduction)
-    return survey.points(terms) > _WINDOW and any(
+    return survey.points(terms) > WINDOW and any(
         survey.stride(access, axis) == 1
         and survey.stride(access, terms[-1]) * survey.bytes_each(access) >= _PAGE_BYTES // 2
         for access in survey.loads
@@ -189,23 +239,20 @@ def vectorize_reduction(
         write("vectorize", loops[axis])
         return
     _remark_on_order(write, survey)
-    axes = [axis for axis in stage.spatial if axis in loops and extents[axis] > 1]
+    axes = [axis for axis in survey.spatial if axis in loops and extents[axis] > 1]
     if not axes:
         return
 
     def price(axis: str) -> float:
-        ragged = any(axis in constraint.variables for constraint in stage.terms)
-        large = [access for access in survey.loads if not _repackable(survey, access)]
-        moving = _penalty(survey, large, axis, write.lanes) + len(survey.loads) - len(large)
-        if _turning_axis(survey, axis, stage.reduction[-1:], survey.extents):
-            moving = min(moving, 4 * len(survey.loads))
-        each = (moving + survey.cost + 1) * (1 + ragged) * survey.points(stage.reduction)
         storing = _penalty(survey, stage.accesses[:1], axis, write.lanes)
-        return (each + 2 * storing) / _filled(extents[axis], write.lanes)
+        return (_terms_price(write, survey, axis) + 2 * storing) / _filled(
+            extents[axis], write.lanes
+        )
 
     axis = min(reversed(axes), key=price)
     _repack(write, survey, axis)
-    survey = Survey(find_stage(write.program, stage.name).stage, write.program)
+    survey = write.survey(stage.name)
+    write.order(stage.name, [*(loops[each] for each in axes), *terms])
     if runs_down_columns(survey, axis) and extents[axis] > 4 * write.lanes:
         terms[-1], rows = write("split", terms[-1], _STRIP)
         write.order(stage.name, [*terms, loops[axis], rows])
@@ -213,24 +260,69 @@ def vectorize_reduction(
         write("unroll", rows)
         return
     turning = _turning_axis(survey, axis, stage.reduction[-1:], survey.extents)
-    sizes = [survey.static[term] for term in stage.reduction]
-    is_window = None not in sizes and survey.points(stage.reduction) <= _WINDOW
+    unrolls = is_window(survey)
     # A long reduction takes several vectors at once, or each term would wait for the last.
-    width = write.lanes if turning or is_window else min(4 * write.lanes, 64)
+    width = write.lanes if turning or unrolls else min(4 * write.lanes, 64)
     lanes = (
         write("split", loops[axis], width)[1]
         if extents[axis] > width or survey.static[axis] is None
         else loops[axis]
     )
-    unrolled = [loops[term] for term in survey.long(stage.reduction)] if is_window else []
-    if turning and not is_window:
+    others = [each for each in axes if each != axis and is_box_window(survey) and not turning]
+    rows = jammed(write, sharing_axis(survey, others), loops, extents)
+    unrolled = [loops[term] for term in survey.long(stage.reduction)] if unrolls else []
+    if turning and not unrolls:
         terms[-1:] = write("split", terms[-1], _strip(write, survey.extents[turning]))
         unrolled = terms[-1:]
-    write.order(stage.name, [lanes, *terms])
-    write("cache_write", stage.name, lanes)
+    write.order(stage.name, [lanes, *rows, *terms])
+    write("cache_write", stage.name, [lanes, *rows][-1])
     write("vectorize", lanes)
-    for loop in unrolled:
+    for loop in (*rows, *unrolled):
         write("unroll", loop)
+
+
+def _terms_price(write: CpuWriter, survey: Survey, axis: str) -> float:
+    """Roughly the instructions for all the terms of one vector of results along an axis."""
+    stage = survey.stage
+    ragged = any(axis in constraint.variables for constraint in stage.terms)
+    large = [access for access in survey.loads if not _repackable(survey, access)]
+    moving = _penalty(survey, large, axis, write.lanes) + len(survey.loads) - len(large)
+    if _turning_axis(survey, axis, stage.reduction[-1:], survey.extents):
+        moving = min(moving, 4 * len(survey.loads))
+    return (moving + survey.cost + 1) * (1 + ragged) * survey.points(stage.reduction)
+
+
+def vectorize_with_window(
+    write: CpuWriter,
+    survey: Survey,
+    loops: Mapping[str, str],
+    extents: Mapping[str, int],
+    window: Survey,
+    moved_by: Mapping[str, str],
+) -> None:
+    """For a stage that takes each result of a small window once, straight from a register.
+    `moved_by` has its axis for each of the window's."""
+    stage, own = survey.stage, {outer: axis for axis, outer in moved_by.items()}
+    axes = [axis for axis in survey.spatial if axis in loops and extents[axis] > 1]
+    accesses = [access for access in stage.accesses if access.buffer not in window.stage.writes]
+
+    def price(axis: str) -> float:
+        moving = _terms_price(write, window, own[axis]) + _penalty(
+            survey, accesses, axis, write.lanes
+        )
+        return (moving + survey.cost) / _filled(extents[axis], write.lanes)
+
+    axis = min(reversed(axes), key=price)
+    shared = sharing_axis(window, [own[each] for each in axes if each != axis])
+    write.order(stage.name, [loops[each] for each in axes])
+    rows = jammed(write, shared and moved_by[shared], loops, extents)
+    write.order(stage.name, [loops[axis], *rows])
+    write("compute_at", window.stage.name, [loops[axis], *rows][-1])
+    _repack(write, window, own[axis])
+    terms = write.loops(window.stage.name)
+    for loop in (*rows, *(terms[term] for term in window.long(window.stage.reduction))):
+        write("unroll", loop)
+    write("vectorize", loops[axis])
 
 
 def vectorize_stage(

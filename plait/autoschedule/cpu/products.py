@@ -45,18 +45,25 @@ class Tile:
         return self.lanes * self.vectors
 
 
-def best_tile(survey: Survey, target: CpuTarget, constants: Collection[str]) -> Tile | None:
-    """None unless the stage is a contraction in which a tile reuses what it loads."""
+def best_tile(
+    survey: Survey, target: CpuTarget, constants: Collection[str], may_turn: bool = False
+) -> Tile | None:
+    """None unless the stage is a contraction in which a tile reuses what it loads. `may_turn`
+    says that the result's layout is still free."""
     sides = factors(survey.stage)
-    tiles = _tiles(survey, sides, target, constants) if sides else ()
+    tiles = _tiles(survey, sides, target, constants, may_turn) if sides else ()
     return min(tiles, key=lambda tile: tile.cycles, default=None)
 
 
 def _tiles(
-    survey: Survey, sides: tuple[Expr, Expr], target: CpuTarget, constants: Collection[str]
+    survey: Survey,
+    sides: tuple[Expr, Expr],
+    target: CpuTarget,
+    constants: Collection[str],
+    may_turn: bool,
 ) -> Iterator[Tile]:
     stage, extents = survey.stage, survey.extents
-    spatial, depth = survey.long(stage.spatial), survey.points(stage.reduction)
+    spatial, depth = survey.long(survey.spatial), survey.points(stage.reduction)
     if any(not c.variables.isdisjoint(stage.spatial) for c in stage.terms):
         return
     element = stage.stores[0].value.type
@@ -76,11 +83,8 @@ def _tiles(
             each_load = 1 if packed is not None else _STRIDED_LOADS.get(stride, 2 * lanes)
             others = survey.points(a for a in spatial if a != axis and a not in row_axes)
             copying = 0 if packed is None or fixed else (2 if stride == 1 else 6) / lanes
-            around = (
-                others
-                * extents[axis]
-                * (depth * copying + reuse * 6 * (axis != spatial[-1]) / lanes)
-            )
+            turning = 0 if may_turn or axis == spatial[-1] else 6 / lanes
+            around = others * extents[axis] * (depth * copying + reuse * turning)
             for row_axis in row_axes[-2:] or (None,):
                 length = extents[row_axis] if row_axis else 1
                 for vectors, rows in _shapes(target, -(-extents[axis] // lanes), length):

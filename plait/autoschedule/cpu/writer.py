@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
 
+from plait.autoschedule.cpu.products import best_tile
+from plait.autoschedule.cpu.windows import JAM, is_box_window
+from plait.autoschedule.survey import Survey, constant_buffers
 from plait.autoschedule.writer import Writer
 from plait.nest.tree import Stage
 from plait.targets import CpuTarget
@@ -12,19 +17,68 @@ from plait.transforms.directives import Scheduling
 PARALLEL_WORK = 60_000
 """Scalar operations below which starting threads costs more than it saves."""
 
+_TASKS_EACH = 4
+"""Tasks for each core, at which an uneven split stops mattering."""
+
+
+class Block(NamedTuple):
+    """The part of a chain of stages that one trip of a loop computes."""
+
+    root: str
+    root_loops: Mapping[str, str]
+    """The root's loops inside the block, by axis."""
+    loop: str
+    batch_loop: str | None
+    """The loop further out, in whose trips the vector operands stay the same."""
+    limits: Mapping[str, int]
+    members: frozenset[str]
+    """The buffers that are computed in the block."""
+
 
 class CpuWriter(Writer):
+    spare_operations = 12
+    rows_together = JAM
+
     def __init__(self, scheduling: Scheduling, target: CpuTarget) -> None:
         super().__init__(scheduling)
         self.target, self.lanes = target, target.lanes("f32")
+        self.block: Block | None = None
+
+    @contextmanager
+    def inside(self, block: Block) -> Iterator[None]:
+        """Meanwhile, stages seem to be of the block's size, and none is threaded."""
+        self.block, self.limits = block, block.limits
+        try:
+            yield
+        finally:
+            self.block, self.limits = None, {}
+
+    def loops(self, stage: str) -> dict[str, str]:
+        is_cut = self.block and stage == self.block.root
+        return dict(self.block.root_loops) if self.block and is_cut else super().loops(stage)
+
+    def unrolls(self, reader: Survey) -> bool:
+        constants = constant_buffers(self.program)
+        return is_box_window(reader) and not best_tile(reader, self.target, constants)
+
+    def in_lanes(self, extent: int) -> int:
+        """The extent, rounded up to whole vectors."""
+        return -(-extent // self.lanes) * self.lanes
 
     def threads_pay(self, work: int, about: Sequence[Stage] = ()) -> bool:
-        if about and self.target.cores > 1 and work < PARALLEL_WORK:
+        if self.block or self.target.cores == 1:
+            return False
+        if about and work < PARALLEL_WORK:
             reason = (
                 f"too little work (threads pay from {PARALLEL_WORK:,} operations; it has {work:,})"
             )
             self.remark(about, f"not threaded: {reason}")
-        return self.target.cores > 1 and work >= PARALLEL_WORK
+        return work >= PARALLEL_WORK
+
+    def parts_for(self, tasks: int) -> int:
+        """Into how many parts to cut each of so many tasks, for the cores to finish together."""
+        cores = self.target.cores
+        return 1 if self.block or tasks % cores == 0 else -(-_TASKS_EACH * cores // tasks)
 
     def spread(self, loops: Sequence[str]) -> str:
         """Run adjacent loops on all the cores, as one. Returns its name."""

@@ -14,7 +14,6 @@ from plait.support.errors import ScheduleError
 from plait.targets import GpuTarget
 from plait.transforms.derive import derive, derive_node
 from plait.transforms.directives import Scheduling
-from plait.transforms.directives.lookup import find_stage
 from plait.transforms.launches import Plan
 
 THREADS = 256
@@ -74,9 +73,6 @@ class GpuWriter(Writer):
     def __init__(self, scheduling: Scheduling, target: GpuTarget) -> None:
         super().__init__(scheduling)
         self.target = target
-
-    def survey(self, stage: str) -> Survey:
-        return Survey(find_stage(self.program, stage).stage, self.program)
 
     def bind(self, loops: Sequence[str], axis: str) -> str:
         """Bind adjacent loops as one, and return its name."""

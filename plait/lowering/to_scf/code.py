@@ -70,6 +70,15 @@ class Code(Builder):
     def release(self, memory: SSAValue) -> None:
         self.op("memref.dealloc", [memory])
 
+    def prefetch(self, memory: SSAValue, offset: SSAValue, near: bool = True) -> None:
+        """Into the first level of the cache, or else the second. Any offset is harmless."""
+        hints = {
+            "isWrite": builtin.BoolAttr.from_bool(False),
+            "localityHint": builtin.IntegerAttr(3 if near else 2, 32),
+            "isDataCache": builtin.BoolAttr.from_bool(True),
+        }
+        self.op("memref.prefetch", [self.local(memory), offset], properties=hints)
+
     def alignment(self, offset: Expr, element: str, width: int) -> dict[str, Attribute]:
         """What a vector access at this offset is to say of its address. A CPU need not know."""
         return {}

@@ -23,6 +23,7 @@ from plait.lowering.to_scf.partition import WIDEST_VECTOR, peeled_parts, steady_
 from plait.lowering.to_scf.prefetches import emit_prefetches
 from plait.lowering.to_scf.scope import LANE, Lanes, Scope, Storage
 from plait.lowering.to_scf.statements import Evaluator, emit_stage, guarded, narrowed
+from plait.lowering.to_scf.streams import advance
 from plait.lowering.to_scf.transposes import with_transposed_loads
 from plait.nest.affine import Affine, between, negation
 from plait.nest.expr import load
@@ -180,7 +181,8 @@ class Nests:
         )
 
     def trip(self, loop: Loop, scope: Scope) -> None:
-        emit_prefetches(self.code, scope, loop, self.serial)
+        advance(self.code, scope, loop.variables[-1])
+        scope = emit_prefetches(self.code, scope, loop, self.serial, self.target)
         if loop.kind == "unroll":
             self.body(loop.body, scope)
         else:
@@ -335,6 +337,7 @@ class Nests:
                     some=True,
                 )
 
+            advance(self.code, scope, variable, width)
             lows, highs = [*bounds.starts, first], [*bounds.ends, first + width]
             guarded(self.code, scope, [high - low - 1 for low in lows for high in highs], lanes_on)
 

@@ -3,34 +3,44 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-
-from xdsl.dialects import builtin
+from dataclasses import replace
 
 from plait.dialects.scalars import numpy_type
 from plait.lowering.to_scf.code import Code
 from plait.lowering.to_scf.memory import Place
 from plait.lowering.to_scf.scope import Scope
 from plait.lowering.to_scf.statements import Evaluator
+from plait.lowering.to_scf.streams import LINE_BYTES, opened
 from plait.nest.affine import Affine
 from plait.nest.expr import index
 from plait.nest.projection import Bounds, hull, range_of
 from plait.nest.tree import Loop, Stage, walk
-
-_LINE_BYTES = 64
+from plait.targets import CpuTarget, Target
 
 Serial = Callable[[str, Bounds, Scope, Callable[[Scope], None]], None]
 
 
-def emit_prefetches(code: Code, scope: Scope, loop: Loop, serial: Serial) -> None:
-    """`serial` emits a plain loop."""
+def emit_prefetches(code: Code, scope: Scope, loop: Loop, serial: Serial, target: Target) -> Scope:
+    """Returns the scope with those that an inner loop is to make. `serial` emits a plain loop."""
     for name, distance in loop.prefetches:
         ahead = {loop.variables[-1]: Affine.of(loop.variables[-1]) + distance}
-        box = []
-        for bounds, size in zip(_touched(loop, name, scope), scope.storage[name].buffer.shape):
-            starts, ends = ([scope.resolve(b.substitute(ahead)) for b in side] for side in bounds)
-            whole = Bounds((*starts, Affine(0)), (*ends, scope.resolve(size)))
-            box.append(whole.tightened(scope.facts))
-        _sweep(code, name, box, [], serial, scope)
+        storage, box = scope.storage[name], list[Bounds]()
+        for bounds in _touched(loop, name, scope):
+            starts, ends = (
+                tuple(scope.resolve(b.substitute(ahead)) for b in side) for side in bounds
+            )
+            box.append(Bounds(starts, ends))
+        if isinstance(target, CpuTarget) and (
+            stream := opened(code, scope, loop, storage, box, target)
+        ):
+            scope = replace(scope, streams=(*scope.streams, stream))
+            continue
+        inside = (
+            Bounds((*starts, Affine(0)), (*ends, scope.resolve(size))).tightened(scope.facts)
+            for (starts, ends), size in zip(box, storage.buffer.shape)
+        )
+        _sweep(code, name, [*inside], [], serial, scope)
+    return scope
 
 
 def _touched(loop: Loop, name: str, scope: Scope) -> list[Bounds]:
@@ -66,16 +76,11 @@ def _sweep(
     storage = scope.storage[name]
     if len(at) == len(box):
         offset = Evaluator(code, scope)(Place(storage, [index(i) for i in at], scope).offset())
-        hints = {
-            "isWrite": builtin.BoolAttr.from_bool(False),
-            "localityHint": builtin.IntegerAttr(3, 32),
-            "isDataCache": builtin.BoolAttr.from_bool(True),
-        }
-        code.op("memref.prefetch", [code.local(storage.memory), offset], properties=hints)
+        code.prefetch(storage.memory, offset)
         return
     counter, bounds = f"@ahead{len(at)}", box[len(at)]
     step = (
-        _LINE_BYTES // numpy_type(storage.buffer.element).itemsize if len(at) + 1 == len(box) else 1
+        LINE_BYTES // numpy_type(storage.buffer.element).itemsize if len(at) + 1 == len(box) else 1
     )
     lines = Bounds(
         tuple(s // step for s in bounds.starts), tuple(e.ceildiv(step) for e in bounds.ends)

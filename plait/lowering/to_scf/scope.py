@@ -56,6 +56,22 @@ class Storage:
 
 
 @dataclass(frozen=True)
+class Stream:
+    """A prefetch that is under way, of rows of `run` cells with `gap` cells between them."""
+
+    variable: str
+    """The inner loop's, each of whose points moves the cursor by `step`."""
+    storage: Storage
+    start: SSAValue
+    cursor: SSAValue
+    step: int
+    run: int
+    gap: int
+    near: bool
+    """Whether the cells are few enough for the first level of the cache."""
+
+
+@dataclass(frozen=True)
 class Scope:
     facts: Facts = field(default_factory=Facts)
     """These hold in every lane, on or off."""
@@ -69,6 +85,7 @@ class Scope:
     """The buffers with a cell for each lane."""
     staged: Mapping[Expr, Expr] = field(default_factory=dict)
     """Loads that are served from a transposed copy, and the loads of that copy."""
+    streams: tuple[Stream, ...] = ()
     detours: int = 0
     """How many times the path here took the general version of a loop body."""
     untested: tuple[Affine, ...] = ()

@@ -1,0 +1,65 @@
+"""Stencils and small windows, where neighbouring points load the same cells.
+
+A few rows are unrolled inside the vector loop, so that they share loads and arithmetic:
+
+for rows in fours:  vectorized for x:  unrolled for row:  out[row, x] = f(in[row - 1 … row + 1, x])
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from plait.autoschedule.survey import Survey
+from plait.autoschedule.writer import Writer
+from plait.nest.affine import Affine
+
+JAM = 4
+"""How many neighbouring rows are computed together."""
+
+WINDOW = 27
+"""A reduction of up to this many terms is unrolled."""
+
+_MOST_OPERATIONS = 120
+"""Several copies of a larger body would not fit the registers."""
+
+
+def is_window(survey: Survey) -> bool:
+    """Whether it is a reduction that is short enough to unroll."""
+    terms = survey.stage.reduction
+    is_static = all(survey.static[axis] for axis in terms)
+    return bool(terms) and is_static and survey.points(terms) <= WINDOW
+
+
+def is_box_window(survey: Survey) -> bool:
+    """Whether it is one with the same terms at every point."""
+    stage = survey.stage
+    return is_window(survey) and all(c.variables.isdisjoint(stage.spatial) for c in stage.terms)
+
+
+def sharing_axis(survey: Survey, candidates: Sequence[str]) -> str | None:
+    """The last of these axes along which a point loads some of what the one before it does."""
+    if (survey.cost + 1) * survey.points(survey.stage.reduction) > _MOST_OPERATIONS:
+        return None
+    return next((axis for axis in reversed(candidates) if _overlaps(survey, axis)), None)
+
+
+def _overlaps(survey: Survey, axis: str) -> bool:
+    terms, facts = set(survey.stage.reduction), survey.facts
+    offsets: dict[tuple[str, int, int], list[Affine]] = defaultdict(list)
+    for access in survey.loads:
+        for dimension, index in enumerate(access.indices):
+            if index and index.coefficient(axis) > 0 and index.without(axis).variables <= terms:
+                key = access.buffer, dimension, index.coefficient(axis)
+                offsets[key].append(index.without(axis))
+    return any(
+        step <= max(map(facts.maximum, own)) - min(map(facts.minimum, own)) < WINDOW
+        for (_, _, step), own in offsets.items()
+    )
+
+
+def jammed(
+    write: Writer, axis: str | None, loops: Mapping[str, str], extents: Mapping[str, int]
+) -> list[str]:
+    """The loop over a few points of the axis, if there is one, which is to be unrolled."""
+    return [] if axis is None else [write("split", loops[axis], min(JAM, extents[axis]))[1]]
