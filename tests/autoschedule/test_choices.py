@@ -39,10 +39,16 @@ def test_the_register_tile_fits_the_target(target, tile, instruction):
 
 
 @pytest.mark.parametrize(
-    "shape", [(1, 70, 33), (70, 1, 33), (5, 3, 1), (67, 131, 45), (130, 40, 5000), (7, 2100, 300)]
+    "shape", [(1, 70, 33), (70, 1, 33), (5, 3, 1), (67, 131, 45), (7, 2100, 300)]
 )
 def test_a_product_and_its_epilogue_are_one_kernel(shape):
     assert scheduled(dense(*shape)).report.launches == 1
+
+
+def test_a_panel_that_all_the_threads_need_is_packed_once():
+    report = scheduled(dense(130, 40, 1500)).report
+    assert report.launches == 2
+    assert report.buffers["product"][0] < 130
 
 
 def test_a_product_of_dynamic_size():
@@ -69,10 +75,61 @@ def test_convolutions(channels, size, stride):
     assert "sched.cache_write" in kernel.schedule
 
 
-def test_a_stencil_chain_holds_only_a_band():
-    kernel = scheduled(blur(200, 300))
+def test_a_cheap_stencil_chain_is_one_stage_whose_rows_share_their_work():
+    kernel = scheduled(blur(201, 300))
+    assert (kernel.report.launches, kernel.report.buffers) == (1, {})
+    assert "sched.unroll" in kernel.schedule
+
+
+def test_a_costly_stencil_chain_holds_a_ring_of_rows():
+    x = te.placeholder((403, 301), name="x")
+    soft = te.compute((403, 300), lambda i, j: te.tanh(x[i, j] + x[i, j + 1]), name="soft")
+    out = te.compute((401, 299), lambda i, j: soft[i, j] * soft[i + 2, j + 1], name="out")
+    kernel = scheduled(te.module([x], [out]))
     assert kernel.report.launches == 1
-    assert kernel.report.buffers["across"][0] < 40
+    assert kernel.report.buffers["soft"][0] == 8
+
+
+@pytest.mark.parametrize("shape", [(700, 531), (1024, 512), (5, 60_001)])
+def test_a_transpose_turns_blocks_in_registers(shape):
+    x = te.placeholder(shape, name="x")
+    kernel = scheduled(te.module([x], [te.compute(shape[::-1], lambda i, j: x[j, i], name="y")]))
+    assert "vector.shuffle" in kernel.source("mlir")
+
+
+@pytest.mark.parametrize("heads, length, width", [(3, 200, 64), (1, 515, 24), (8, 97, 33)])
+def test_attention_keeps_no_score_matrix(heads, length, width):
+    q, k, v = (te.placeholder((heads, length, width), name=name) for name in "qkv")
+    d, n = te.reduce_axis((0, width), name="d"), te.reduce_axis((0, length), name="n")
+    square, rows = (heads, length, length), (heads, length)
+    s = te.compute(square, lambda h, i, j: te.sum(q[h, i, d] * k[h, j, d], axis=d), name="s")
+    top = te.compute(rows, lambda h, i: te.max(s[h, i, n], axis=n), name="top")
+    e = te.compute(square, lambda h, i, j: te.exp(s[h, i, j] - top[h, i]), name="e")
+    total = te.compute(rows, lambda h, i: te.sum(e[h, i, n], axis=n), name="total")
+    p = te.compute(square, lambda h, i, j: e[h, i, j] / total[h, i], name="p")
+    out = te.compute(q.shape, lambda h, i, j: te.sum(p[h, i, n] * v[h, n, j], axis=n), name="out")
+    held = scheduled(te.module([q, k, v], [out])).report.buffers
+    assert max(np.prod(held[name]) for name in ("s", "e", "p") if name in held) <= 48 * length
+
+
+def test_a_chain_of_convolutions_keeps_its_channels_last():
+    def layer(x, w, name):
+        channels, size = w.shape[1], x.shape[2] - 2
+        c, r, s = (te.reduce_axis((0, n)) for n in (channels, 3, 3))
+
+        def value(n, f, y, z):
+            return te.sum(x[n, c, y + r, z + s] * w[f, c, r, s], axis=[c, r, s])
+
+        return te.compute((1, w.shape[0], size, size), value, name=name)
+
+    x, w = te.placeholder((1, 96, 11, 11), name="x"), te.placeholder((96, 96, 3, 3), name="w")
+    kernel = scheduled(te.module([x, w], [layer(layer(x, w, "first"), w, "second")]))
+    assert kernel.report.buffers["first"] == (1, 9, 9, 96)
+
+
+def test_weights_from_beyond_the_cache_are_prefetched():
+    kernel = scheduled(dense(60, 1100, 700))
+    assert "sched.prefetch" in kernel.schedule and "prefetch" in kernel.source("llvm")
 
 
 def softmax(rows, columns):

@@ -149,7 +149,7 @@ def test_weights_are_packed_at_load_and_left_out_of_the_code():
 
 
 def test_the_command_takes_the_compiler_s_options_and_runs_no_llvm(capsys, monkeypatch):
-    monkeypatch.delattr(jit, "optimize")
+    monkeypatch.delattr(jit, "generate")
     words = "--no-auto --threads 3 --numerics relaxed --target cpu:x86_64-linux-gnu:haswell"
     assert main(["explain", str(EXAMPLES / "heat.mlir"), *words.split()]) == 0
     out, err = capsys.readouterr()

@@ -77,7 +77,8 @@ class Contraction:
         panels = -(-survey.extents[tile.lane_axis] // self.width)
         is_batched = len(survey.long(survey.spatial)) > 1 + len(tile.row_axes)
         is_shared = not is_batched and write.parts_for(panels) > 1
-        return self.name if is_shared and self._operand_bytes <= write.target.l2_bytes else None
+        is_middling = write.target.l1_bytes < self._operand_bytes <= write.target.l2_bytes
+        return self.name if is_shared and is_middling else None
 
     def _panel(self) -> tuple[int, tuple[str, int] | None]:
         """How wide a panel is, and the axis and length of the runs that its terms are cut into."""
@@ -183,7 +184,7 @@ class Contraction:
 
     def _tile_for_registers(self, loops: dict[str, str]) -> str | None:
         """Returns the loop over runs of terms, if there is one."""
-        write, tile, survey, stage = self.write, self.tile, self.survey, self.survey.stage
+        write, tile, stage = self.write, self.tile, self.survey.stage
         terms, outside = [loops[axis] for axis in stage.reduction], []
         if self.run:
             at = stage.reduction.index(self.run[0])

@@ -83,11 +83,8 @@ class Group(Members):
         """Memory would idle during a tile's long arithmetic, so the next tile is fetched then."""
         write, everyone = self.write, [self.root, *self.members]
         is_static = all(None not in survey.static.values() for survey in everyone)
-        if (
-            write.block
-            or not is_static
-            or sum(s.work for s in everyone) < _LONG * self.root.points()
-        ):
+        is_long = sum(survey.work for survey in everyone) >= _LONG * self.root.points()
+        if write.block or not (is_static and is_long):
             return
         held = {name for member in self.members for name in member.stage.writes}
         sizes = {
@@ -146,7 +143,7 @@ class Group(Members):
         )
 
     def _slides_along(self, axis: str) -> bool:
-        """Whether the members are a few stencils, of which a band's rows can reuse the last ones."""
+        """Whether the members are a few stencils, whose last rows the next can reuse."""
         if not 0 < len(self.members) <= _MOST_SLIDING or [axis] != self.axes[-2:-1]:
             return False
         everyone = [self.root, *self.members]

@@ -3,8 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from math import inf, prod
 
+from plait.autoschedule.cpu.turning import (
+    PAGE_BYTES,
+    STRIP,
+    joined_runs,
+    strip_of,
+    transpose,
+    turning_axis,
+)
 from plait.autoschedule.cpu.windows import WINDOW, is_box_window, is_window, jammed, sharing_axis
 from plait.autoschedule.cpu.writer import CpuWriter
 from plait.autoschedule.survey import Survey, elements, sole_dimension
@@ -12,13 +19,8 @@ from plait.nest.reductions import combiners
 from plait.nest.tree import Access
 from plait.support.diagnostics import note
 
-_STRIP = 8
-"""How many neighbouring cells of each row one transposition in registers takes."""
-
 _REREADS = 256
 """Reads of each element at which copying a table, one element at a time, costs next to nothing."""
-
-_PAGE_BYTES = 4096
 
 _LONG_SUM = 256
 """From this many terms, a float reduction that is kept in order is worth a remark."""
@@ -35,43 +37,6 @@ def _penalty(survey: Survey, accesses: Sequence[Access], axis: str, lanes: int) 
 def _filled(extent: int, lanes: int) -> float:
     """The share of lanes that are on."""
     return extent / (-(-extent // lanes) * lanes)
-
-
-def _turning_axis(
-    survey: Survey, lane_axis: str, candidates: Sequence[str], extents: Mapping[str, int]
-) -> str | None:
-    """An axis along which the loads that are strided in the lanes run through memory."""
-    strided = [access for access in survey.loads if survey.stride(access, lane_axis) > 4]
-    fitting = (a for a in reversed(candidates) if a != lane_axis and extents[a] >= 4)
-    return next((a for a in fitting if any(survey.stride(s, a) == 1 for s in strided)), None)
-
-
-def _strip(write: CpuWriter, extent: int, most: int = _STRIP) -> int:
-    return min(most, write.lanes, 1 << extent.bit_length() - 1)
-
-
-def _joined_runs(
-    survey: Survey, lane_axis: str, axes: Sequence[str], extents: Mapping[str, int]
-) -> list[str]:
-    """The last axes, if the loads that are strided in the lanes run through them as through one,
-    and the last alone is too short to be transposed."""
-    others = [axis for axis in axes if axis != lane_axis]
-    joined, length = list[str](), 1
-    for axis in reversed(others):
-        steps = [
-            (survey.stride(a, axis), survey.stride(a, others[-1])) for a in survey.stage.accesses
-        ]
-        if any(step != unit * length for step, unit in steps) or length >= 4 * _STRIP:
-            break
-        if joined and survey.static[joined[0]] != extents[joined[0]]:
-            break
-        joined, length = [axis, *joined], length * extents[axis]
-    is_turned = any(
-        survey.stride(a, lane_axis) > 4 and survey.stride(a, others[-1]) == 1
-        for a in survey.loads
-        if others
-    )
-    return joined if is_turned and extents[others[-1]] < _STRIP <= length else []
 
 
 def _contiguous(
@@ -128,8 +93,8 @@ def vectorize_map(
     stores = [access for access in stage.accesses if access.is_write]
 
     def turning_axes(axis: str) -> list[str]:
-        single = _turning_axis(survey, axis, axes, extents)
-        return _joined_runs(survey, axis, axes, extents) or ([single] if single else [])
+        single = turning_axis(survey, axis, axes, extents)
+        return joined_runs(survey, axis, axes, extents) or ([single] if single else [])
 
     def price(axis: str) -> float:
         moving = _penalty(survey, survey.loads, axis, write.lanes)
@@ -141,7 +106,7 @@ def vectorize_map(
     axis = min(reversed(axes), key=price)
     write.order(stage.name, [loops[each] for each in axes])
     if turning := turning_axes(axis):
-        _transpose(write, survey, loops, extents, axis, turning)
+        transpose(write, survey, loops, extents, axis, turning)
     elif shared := sharing_axis(survey, [each for each in axes if each != axis]):
         [rows] = jammed(write, shared, loops, extents)
         write.order(stage.name, [loops[axis], rows])
@@ -153,37 +118,13 @@ def vectorize_map(
         write("vectorize", write.joined(joined))
 
 
-def _transpose(
-    write: CpuWriter,
-    survey: Survey,
-    loops: Mapping[str, str],
-    extents: Mapping[str, int],
-    axis: str,
-    turning: Sequence[str],
-) -> None:
-    """Lanes along one axis, and strips along the others, which the loads run through."""
-    stage, length = survey.stage, prod(extents[each] for each in turning)
-    # Rows that lie a multiple of this apart evict each other, so each line is used up at once.
-    apart = (survey.stride(a, axis) * survey.bytes_each(a) for a in survey.loads)
-    whole_lines = any(0 < step < inf and step % (_PAGE_BYTES // 4) == 0 for step in apart)
-    write.order(stage.name, [loops[each] for each in turning])
-    run = write.joined([loops[each] for each in turning])
-    across, lanes = write("split", loops[axis], write.lanes)
-    along, strip = write("split", run, _strip(write, length, _STRIP * (1 + whole_lines)))
-    # The side that is in a cache already takes the scattered accesses.
-    blocks = [across, along] if stage.role == "copy_in" else [along, across]
-    write.order(stage.name, [*blocks, lanes, strip])
-    write("vectorize", lanes)
-    write("unroll", strip)
-
-
 def runs_down_columns(survey: Survey, axis: str) -> bool:
     """Whether a reduction's terms are far-apart rows of a large buffer, with this axis along them.
     Memory is fast only along a row, so such a stage should take a long piece of each."""
     terms = survey.long(survey.stage.reduction)
     return survey.points(terms) > WINDOW and any(
         survey.stride(access, axis) == 1
-        and survey.stride(access, terms[-1]) * survey.bytes_each(access) >= _PAGE_BYTES // 2
+        and survey.stride(access, terms[-1]) * survey.bytes_each(access) >= PAGE_BYTES // 2
         for access in survey.loads
     )
 
@@ -191,7 +132,7 @@ def runs_down_columns(survey: Survey, axis: str) -> bool:
 def share_of_row(write: CpuWriter, extent: int, element_bytes: int) -> int:
     """A piece of about a page, such that each core gets as many."""
     cores = write.target.cores
-    return -(-extent // (cores * max(extent * element_bytes // (_PAGE_BYTES * cores), 1)))
+    return -(-extent // (cores * max(extent * element_bytes // (PAGE_BYTES * cores), 1)))
 
 
 def folding_axis(write: CpuWriter, survey: Survey) -> str | None:
@@ -254,12 +195,12 @@ def vectorize_reduction(
     survey = write.survey(stage.name)
     write.order(stage.name, [*(loops[each] for each in axes), *terms])
     if runs_down_columns(survey, axis) and extents[axis] > 4 * write.lanes:
-        terms[-1], rows = write("split", terms[-1], _STRIP)
+        terms[-1], rows = write("split", terms[-1], STRIP)
         write.order(stage.name, [*terms, loops[axis], rows])
         write("vectorize", loops[axis])
         write("unroll", rows)
         return
-    turning = _turning_axis(survey, axis, stage.reduction[-1:], survey.extents)
+    turning = turning_axis(survey, axis, stage.reduction[-1:], survey.extents)
     unrolls = is_window(survey)
     # A long reduction takes several vectors at once, or each term would wait for the last.
     width = write.lanes if turning or unrolls else min(4 * write.lanes, 64)
@@ -272,7 +213,7 @@ def vectorize_reduction(
     rows = jammed(write, sharing_axis(survey, others), loops, extents)
     unrolled = [loops[term] for term in survey.long(stage.reduction)] if unrolls else []
     if turning and not unrolls:
-        terms[-1:] = write("split", terms[-1], _strip(write, survey.extents[turning]))
+        terms[-1:] = write("split", terms[-1], strip_of(write, survey.extents[turning]))
         unrolled = terms[-1:]
     write.order(stage.name, [lanes, *rows, *terms])
     write("cache_write", stage.name, [lanes, *rows][-1])
@@ -287,7 +228,7 @@ def _terms_price(write: CpuWriter, survey: Survey, axis: str) -> float:
     ragged = any(axis in constraint.variables for constraint in stage.terms)
     large = [access for access in survey.loads if not _repackable(survey, access)]
     moving = _penalty(survey, large, axis, write.lanes) + len(survey.loads) - len(large)
-    if _turning_axis(survey, axis, stage.reduction[-1:], survey.extents):
+    if turning_axis(survey, axis, stage.reduction[-1:], survey.extents):
         moving = min(moving, 4 * len(survey.loads))
     return (moving + survey.cost + 1) * (1 + ragged) * survey.points(stage.reduction)
 
