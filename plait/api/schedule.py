@@ -166,6 +166,11 @@ class Schedule:
             dtype = dtype if isinstance(dtype, str) else np.dtype(dtype).name
         self._apply("accumulate_in", stage, dtype)
 
+    def fold_constants(self, stage: str) -> list[str]:
+        """Make one multiply-add of each chain of arithmetic with constant tensors, such as a batch
+        norm. Returns the stages that compute the scales and shifts."""
+        return self._apply("fold_constants", stage)
+
     def vectorize(self, loop: str) -> None:
         """Run a loop's trips in the lanes of vectors."""
         self._apply("vectorize", loop)

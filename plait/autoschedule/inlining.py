@@ -6,9 +6,10 @@ from collections.abc import Collection
 from contextlib import suppress
 from itertools import islice
 
-from plait.autoschedule.survey import Survey, constant_buffers, factors
+from plait.autoschedule.survey import Survey, factors
 from plait.autoschedule.writer import Writer
 from plait.nest.affine import Affine
+from plait.nest.constants import constant_buffers
 from plait.nest.expr import guarded_loads, postorder
 from plait.nest.tree import Stage
 from plait.support.errors import ScheduleError

@@ -5,15 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 
 from plait.autoschedule.inlining import inline_stages
-from plait.autoschedule.survey import Survey, constant_buffers
+from plait.autoschedule.survey import Survey
 from plait.autoschedule.writer import Writer
 from plait.nest.affine import Affine
+from plait.nest.constants import constant_buffers
 from plait.nest.expr import TRUE, index
 from plait.nest.tree import Loop, Node, Program, Stage, walk
 from plait.transforms.directives import Scheduling
+from plait.transforms.directives.constants import foldable
 
 READS_WHOLE = "that nest is tiled for a contraction, and takes in no other producer"
 NO_EPILOGUE = "a contraction is fused only into a sole reader that takes each element once"
+
+_REWRITES = ("inline", "fold_constants", "numerics")
+"""Directives that choose nothing about a stage's loops."""
 
 
 def _named_stages(scheduling: Scheduling) -> set[str]:
@@ -26,9 +31,7 @@ def _named_stages(scheduling: Scheduling) -> set[str]:
             elif isinstance(value, tuple):
                 yield from strings(value)
 
-    names = set(
-        strings(d.arguments for d in scheduling.directives if d.name not in ("inline", "numerics"))
-    )
+    names = set(strings(d.arguments for d in scheduling.directives if d.name not in _REWRITES))
     prefixes = {name[:cut] for name in names for cut, mark in enumerate(name) if mark in ".#"}
     return names | prefixes
 
@@ -38,7 +41,15 @@ class Planner:
         self.write, self.chosen = write, _named_stages(write.scheduling)
         self.done: set[str] = set()
         write.attempt(inline_stages, write, self.chosen)
+        if write.program.numerics == "relaxed":
+            write.attempt(self._fold_constants)
         self.constants = constant_buffers(write.program)
+
+    def _fold_constants(self) -> None:
+        program, constants = self.write.program, constant_buffers(self.write.program)
+        for stage in program.stages:
+            if stage.name not in self.chosen and foldable(program, stage, constants):
+                self.write("fold_constants", stage.name)
 
     def run(self) -> None:
         write = self.write

@@ -36,6 +36,7 @@ SIGNATURES: dict[str, str] = {
     "fold": "name integer integer",
     "prefetch": "name name integer",
     "accumulate_in": "name name",
+    "fold_constants": "name",
     "cache_read": "name name name?",
     "cache_write": "name name name?",
     "transform_layout": "name map",

@@ -3,7 +3,8 @@
 from plait.dialects.sched import SIGNATURES
 from plait.nest.tree import Loop
 
-NAMES = [name for name in SIGNATURES if name not in ("numerics", "bind", "sequential")]
+_LEFT_OUT = ("numerics", "bind", "sequential", "fold_constants")
+NAMES = [name for name in SIGNATURES if name not in _LEFT_OUT]
 _WEIGHTS = {"split": 2, "reorder": 2, "compute_at": 4, "reuse_at": 3, "vectorize": 2, "parallel": 2}
 GPU_NAMES = [*NAMES, "bind"]
 _GPU_WEIGHTS = {

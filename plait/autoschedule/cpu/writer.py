@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from plait.autoschedule.cpu.products import best_tile
 from plait.autoschedule.cpu.windows import JAM, is_box_window
-from plait.autoschedule.survey import Survey, constant_buffers
+from plait.autoschedule.survey import Survey
 from plait.autoschedule.writer import Writer
+from plait.nest.constants import constant_buffers
 from plait.nest.tree import Stage
 from plait.targets import CpuTarget
 from plait.transforms.directives import Scheduling

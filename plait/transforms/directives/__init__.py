@@ -19,6 +19,7 @@ from plait.support.diagnostics import Diagnostic, nearest, note
 from plait.support.errors import ScheduleError
 from plait.transforms.derive import derive
 from plait.transforms.directives import (
+    constants,
     inlining,
     loops,
     memory,
@@ -72,6 +73,7 @@ _DIRECTIVES: dict[str, tuple[Callable[..., tuple[Program, Any]], str]] = {
     "transform_layout": (memory.transform_layout, "change the layout of {0}"),
     "rfactor": (reductions.rfactor, "rfactor {0}"),
     "accumulate_in": (precision.accumulate_in, "accumulate {0} in {1}"),
+    "fold_constants": (constants.fold_constants, "fold the constants of {0}"),
 }
 
 
@@ -104,6 +106,8 @@ class Scheduling:
             with self.batch():
                 if self.program.derived and function is not _numerics:
                     raise ScheduleError("the function is scheduled already")
+                if directive.arguments == ("strict",) and function is _numerics:
+                    self._require_exact()
                 self.program, result = function(self.program, *directive.arguments)
                 self.directives += (directive,)
         except ScheduleError as error:
@@ -117,6 +121,11 @@ class Scheduling:
             )
             raise
         return result
+
+    def _require_exact(self) -> None:
+        for directive in self.directives:
+            if directive.name == "fold_constants":
+                raise ScheduleError(f"the schedule folds the constants of {directive.arguments[0]}")
 
     def _advice(self, directive: Directive, error: ScheduleError) -> list[Diagnostic]:
         """Looks for a skew after which a refused order of loops is accepted."""
