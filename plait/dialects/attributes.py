@@ -12,10 +12,13 @@ from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
-from plait.support.diagnostics import Location
+from plait.support.diagnostics import Location, note
+from plait.support.errors import VerifyError
 from plait.support.fixed_point import Format
+from plait.support.origins import Origin
 
 T = TypeVar("T")
+ELIDED = "__elided__"
 
 
 class _ReadByLark(Data[T]):
@@ -32,6 +35,23 @@ class PositionAttr(_ReadByLark[Location]):
     """An op's place in the text that it was read from, with that line for diagnostics."""
 
     name = "plait.position"
+
+
+@irdl_attr_definition
+class OriginAttr(_ReadByLark[Origin]):
+    """`loc(…)`, where it is an attribute's value."""
+
+    name = "plait.origin"
+
+
+@irdl_attr_definition
+class OpaqueType(_ReadByLark[str], TypeAttribute, BuiltinAttribute):
+    """A type of a dialect that is not registered, as its text."""
+
+    name = "plait.opaque"
+
+    def print_builtin(self, printer: Printer) -> None:
+        printer.print_string(self.data)
 
 
 @irdl_attr_definition
@@ -82,6 +102,19 @@ class Elements:
 
     def __str__(self) -> str:
         return f"{self.resource or '...'} : {self.type}"
+
+
+class Elided(Elements):
+    """A constant that was printed without its data. Whatever asks for that gets an error."""
+
+    def __init__(self, type: ShapedType, location: Location) -> None:
+        vars(self).update(type=type, resource=ELIDED, _location=location)
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name != "array":
+            raise AttributeError(name)
+        advice = note("print the program again without --mlir-elide-elementsattrs-if-larger")
+        raise VerifyError("this constant's data was elided", self._location, [advice])
 
 
 @irdl_attr_definition

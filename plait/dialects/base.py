@@ -7,6 +7,7 @@ In memory an op is upstream's generic form: the operands, properties and regions
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache
 from itertools import accumulate
 from typing import Any, ClassVar, cast
 
@@ -28,6 +29,15 @@ class TableOp(Operation):
 
     def verify_(self) -> None:
         type(self).verifier(self)
+
+
+class UnregisteredOp(Operation):
+    """The base of the ops that nothing is known about. They are only read, kept and printed."""
+
+
+@lru_cache(maxsize=1024)
+def unregistered(name: str) -> type[Operation]:
+    return type("Unregistered", (UnregisteredOp,), {"name": name, "traits": OpTraits(tuple)})
 
 
 OPS: dict[str, type[TableOp]] = {}
@@ -128,6 +138,8 @@ def clone(op: Operation, values: dict[SSAValue, SSAValue] | None = None) -> Oper
     for old, new in [*pairs, *zip(op.results, copy.results)]:
         values[old] = new
         set_name(new, old.name_hint)
+    for old, new in pairs:
+        new.location = old.location
     for old, new in blocks.items():
         new.add_ops(clone(inner, values) for inner in old.ops)
     return copy

@@ -54,6 +54,11 @@ def scalar_name(attribute: Attribute) -> str | None:
     return _FLOAT_NAMES.get(type(attribute))
 
 
+def is_foreign(type: Attribute) -> bool:
+    """Whether it is a type of a dialect that is not built in."""
+    return "." in type.name and not type.name.startswith(("fixed.", "gpu."))
+
+
 @cache
 def scalar_type(name: str) -> Attribute:
     if name == "index":

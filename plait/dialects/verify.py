@@ -10,11 +10,11 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.traits import IsolatedFromAbove, IsTerminator
 from xdsl.utils.exceptions import VerifyException
 
-from plait.dialects.base import TableOp, invalid, location_of, require, unsupported
+from plait.dialects.base import TableOp, UnregisteredOp, invalid, location_of, require, unsupported
 from plait.dialects.func import check_call, function_type
 from plait.dialects.gpu import launched, space_of
 from plait.dialects.gpu_ops import check_kernel_call
-from plait.dialects.scalars import scalar_name
+from plait.dialects.scalars import is_foreign, scalar_name
 from plait.dialects.shapes import DYNAMIC, element_of, shape_of
 from plait.dialects.signature import expect_types
 from plait.dialects.structure import ancestors, inner_ops, symbol
@@ -92,7 +92,7 @@ class _Verifier:
             blocks = [len(region.blocks) for region in op.regions]
             plain = blocks == [1] and not (op.operands or op.results or op.body.block.args)
             require(plain, op, "needs one block, and no operands, results or block arguments")
-        else:
+        elif not isinstance(op, UnregisteredOp):
             try:
                 op.verify(verify_nested_ops=False)
             except VerifyException as error:
@@ -147,7 +147,7 @@ def _check_type(op: Operation, checked: Attribute) -> None:
         for part in (*checked.inputs, *checked.outputs):
             _check_type(op, part)
         return
-    if "." in checked.name:
+    if "." in checked.name or is_foreign(element_of(checked)):
         return  # Only that dialect's ops look into its type.
     if scalar_name(element_of(checked)) is None:
         raise unsupported(op, f"plait has no element type {element_of(checked)}")

@@ -10,7 +10,6 @@ import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from lark import Token
 from xdsl.ir.affine import (
     AffineBinaryOpExpr,
     AffineConstantExpr,
@@ -27,6 +26,7 @@ from xdsl.ir.affine import AffineBinaryOpKind as Kind
 from plait.dialects.verify import MAX_NESTING
 from plait.parser.literals import read_integer
 from plait.parser.source import Misread
+from plait.parser.tokens import Token
 
 _OPERATORS: dict[str, tuple[Kind, Callable[[int, int], int]]] = {
     "+": (Kind.Add, operator.add),

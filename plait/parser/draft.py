@@ -3,33 +3,36 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, cast
 
-from lark import Token
 from xdsl.dialects import builtin
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.traits import IsTerminator
 
-from plait.dialects.attributes import KeywordAttr, PositionAttr
-from plait.dialects.base import create, int_array, segment_sizes, set_name
+from plait.dialects.adoption import NO_FLAGS
+from plait.dialects.attributes import PositionAttr
+from plait.dialects.base import OPS, create, int_array, segment_sizes, set_name, unregistered
 from plait.dialects.module import Module
 from plait.dialects.shapes import INDEX
 from plait.dialects.syntax.table import ISOLATED, Syntax, syntax_of
 from plait.parser.literals import read_integer
-from plait.parser.reader import Parts, WrittenOp
+from plait.parser.reader import Parts
 from plait.parser.source import Misread, shorten
+from plait.parser.tokens import Token
 from plait.support.diagnostics import Location, nearest
 
-Argument = tuple[Token, Attribute]
+if TYPE_CHECKING:
+    from plait.parser.builder import OpBuilder
+
+Argument = Sequence[Any]
+"""A name and a type. One that is written with its type has its origin last."""
 Entries = Mapping[str, Attribute] | None
 
 _PACK = re.compile(r"(%[\w$.-]+)\s*(?::\s*(\d+))?")
+_LONE = re.compile(r"(%[\w$.-]+) =")
 _COMMENT = re.compile(r"//.*")
-_NO_FLAGS = {
-    "fastmath": KeywordAttr(("arith.fastmath", "none")),
-    "overflowFlags": KeywordAttr(("arith.overflow", "none")),
-}
+_NO_SYNTAX = Syntax()
 _UPSTREAM_CACHE = "linalg.memoized_indexing_maps"
 
 
@@ -50,7 +53,7 @@ class Scope:
                 set_name(value, name[1:])
 
     def use(self, token: Token, type: Attribute | None = None) -> SSAValue:
-        name, _, number = token.value.partition("#")
+        name, _, number = token.partition("#")
         if name not in self._values:
             raise Misread(f"undefined value {name}", token, nearest(name, self._values))
         definition, values = self._values[name]
@@ -81,23 +84,24 @@ class Draft:
         token: Token,
         location: Location,
         scope: Scope,
-        build: Callable[[WrittenOp, Scope], Operation],
+        builder: OpBuilder,
     ) -> None:
         self.name, self.token, self.location, self.scope = name, token, location, scope
-        self.syntax = syntax_of(name) or Syntax()
+        self.syntax = syntax_of(name) or _NO_SYNTAX
+        self.isolated = name in ISOLATED
         self.operands: list[SSAValue] = []
         self.results: list[Attribute] = []
         self.properties: dict[str, Attribute] = {}
         self.attributes: dict[str, Attribute] = {}
         self.regions: list[Region] = []
-        self._build = build
+        self._builder = builder
 
     def error(self, message: str) -> Misread:
         return Misread(f"'{self.name}' {message}", self.token)
 
     def sibling(self, name: str, token: Token) -> Draft:
         """An op that is implied by this one's text."""
-        return Draft(name, token, self.location, self.scope, self._build)
+        return Draft(name, token, self.location, self.scope, self._builder)
 
     def values(
         self, tokens: Sequence[Token], types: Sequence[Attribute] | None = None
@@ -163,17 +167,20 @@ class Draft:
         self.regions.append(Region(self._blocks([(None, (), ops), *labelled] if ops else labelled)))
 
     def _blocks(self, written: Iterable[Sequence[Any]]) -> list[Block]:
-        scope = Scope() if self.name in ISOLATED else self.scope
+        scope = Scope() if self.isolated else self.scope
         size, blocks, labels = len(scope), [], set()
-        for label, arguments, ops in written:
+        pending = list(written)
+        for label, arguments, ops in pending:
             if label in labels:
                 raise Misread(f"the block {label} is defined twice", label)
             labels.add(label)
             block = Block(arg_types=[argument[1] for argument in arguments or ()])
             for argument, value in zip(arguments or (), block.args):
                 scope.define(argument[0].value, (value,), argument[0])
-            for op in ops:
-                block.add_op(self._build(op, scope))
+                if len(argument) > 2:
+                    place = self._builder.source.location(argument[0], argument[-1])
+                    value.location = cast(Any, PositionAttr(place))
+            pending += self._builder.fill(block, ops, scope)
             blocks.append(block)
         scope.truncate(size)
         return blocks
@@ -184,17 +191,20 @@ class Draft:
         return create(name, regions=regions, location=self.location)
 
     def finish(self) -> Operation:
-        for key, default in _NO_FLAGS.items():
-            if key in self.properties and self.properties[key] == default:
+        for key, default in NO_FLAGS.items():
+            if key in self.properties and self.properties[key] == default and self.name in OPS:
                 del self.properties[key]
         self.attributes.pop(_UPSTREAM_CACHE, None)
         if self.name == "builtin.module":
             return self._finish_module()
-        op = create(
-            self.name, self.operands, self.results, self.properties, self.regions, self.location
+        return (OPS.get(self.name) or unregistered(self.name)).create(
+            operands=self.operands,
+            result_types=self.results,
+            properties=self.properties,
+            attributes=self.attributes,
+            regions=self.regions,
+            location=cast(Any, PositionAttr(self.location)),
         )
-        op.attributes = self.attributes
-        return op
 
     def _finish_module(self) -> Module:
         blocks = [block for region in self.regions for block in region.blocks]
@@ -216,6 +226,8 @@ class Draft:
 
 def bind_results(op: Operation, names: Token, scope: Scope) -> None:
     """Defines the names of `%a, %b:2 =`."""
+    if len(op.results) == 1 and (lone := _LONE.fullmatch(names)):
+        return scope.define(lone[1], op.results, names)
     packs = [(name, int(size[:20] or 1)) for name, size in _PACK.findall(_COMMENT.sub("", names))]
     named = sum(size for _, size in packs)
     if named != len(op.results) or not all(size for _, size in packs):

@@ -3,37 +3,37 @@
 from __future__ import annotations
 
 import re
-from functools import cache
+import shlex
 from os import PathLike
 from pathlib import Path
 
-from lark import Lark, Token, UnexpectedInput
-
+from plait.dialects.extensions import Extensions
 from plait.dialects.module import Module
-from plait.dialects.verify import MAX_NESTING
 from plait.dialects.verify import verify as verify_module
-from plait.parser.builder import build_module
-from plait.parser.expectations import syntax_error
-from plait.parser.grammar import build_parser
-from plait.parser.reader import Reader, WrittenOp
+from plait.parser.automaton import Automaton
+from plait.parser.builder import OpBuilder
 from plait.parser.source import Misread, Source
-from plait.support.diagnostics import Location
+from plait.support.diagnostics import Location, note
 from plait.support.errors import ParseError
 from plait.support.text import Text
 
-_READER = Reader()
-_NESTING = {**dict.fromkeys("([{<", 1), **dict.fromkeys(")]}>", -1)}
-_BYTECODE = re.compile(r"ML[^\0-\x7f]R")
+_BYTECODE = re.compile(r"ML[^\x00-\x7f]R")
 
 
-def parse(text: str, filename: str = "<string>", *, verify: bool = True) -> Module:
-    """Raises `ParseError` or `VerifyError`, with a position in this text."""
+def parse(
+    text: str,
+    filename: str = "<string>",
+    *,
+    verify: bool = True,
+    extensions: Extensions | None = None,
+) -> Module:
+    """Raises `ParseError` or `VerifyError`, with a position in this text. Without `extensions`,
+    it knows the built-in dialects and those of the installed plugins."""
     if _BYTECODE.match(text):
-        message = "this is MLIR bytecode: convert it to text with mlir-opt"
-        raise ParseError(message, Location(filename, 1, 1))
+        raise _bytecode_error(filename)
     source = Source(text.removeprefix("\N{BYTE ORDER MARK}"), filename)
     try:
-        module = build_module(_read(source), source)
+        module = OpBuilder(Automaton(source, extensions or Extensions())).module()
     except Misread as misread:
         raise source.locate(misread) from None
     if verify:
@@ -41,30 +41,15 @@ def parse(text: str, filename: str = "<string>", *, verify: bool = True) -> Modu
     return module
 
 
-def parse_file(path: str | PathLike[str], *, verify: bool = True) -> Module:
+def parse_file(
+    path: str | PathLike[str], *, verify: bool = True, extensions: Extensions | None = None
+) -> Module:
     text = Text.of(Path(path))
-    return parse(text.decoded(), text.filename, verify=verify)
+    return parse(text.decoded(), text.filename, verify=verify, extensions=extensions)
 
 
-@cache
-def _lark() -> Lark:
-    return build_parser(_READER)
-
-
-def _read(source: Source) -> list[WrittenOp]:
-    parser = _lark().parse_interactive(source.text)
-    state, depth, token = parser.parser_state, 0, None
-    _READER.begin(source.text)
-    try:
-        for token in parser.lexer_thread.lex(state):
-            depth += _NESTING.get(token.value, 0) if len(token) == 1 else 0
-            if depth > MAX_NESTING:
-                raise Misread(
-                    f"regions and brackets are nested more than {MAX_NESTING} deep", token
-                )
-            state.feed_token(token)
-        return state.feed_token(Token("$END", "", token.end_pos if token else 0), True)
-    except UnexpectedInput as error:
-        raise syntax_error(source, error.pos_in_stream or 0, parser.accepts(), _lark()) from None
-    finally:
-        _READER.begin("")
+def _bytecode_error(filename: str) -> ParseError:
+    path = "FILE" if filename.startswith("<") else shlex.quote(filename)
+    advice = note(f"mlir-opt {path} --mlir-print-debuginfo -o text.mlir")
+    message = "this is MLIR bytecode: convert it to text with mlir-opt"
+    return ParseError(message, Location(filename, 1, 1), [advice])

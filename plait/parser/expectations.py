@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import re
 
-from lark import Lark
-
-from plait.dialects.base import OPS
+from plait.dialects.extensions import Extensions
 from plait.dialects.syntax.table import is_op
 from plait.parser.source import Source, shorten
-from plait.support.diagnostics import nearest
+from plait.parser.tables import tables
+from plait.support.diagnostics import Diagnostic, nearest, note
 from plait.support.errors import ParseError
 
 _WORDS = {
@@ -38,7 +37,7 @@ _WORDS = {
     "VALUE": "a value such as %name",
     "VISIBILITY": "a visibility",
 }
-_TYPE = "SCALAR_TYPE SIMPLE_SHAPED TYPE_ALIAS FIXED_TYPE SHAPED COMPLEX TUPLE LPAR"
+_TYPE = "SCALAR_TYPE SIMPLE_SHAPED TYPE_ALIAS DIALECT_TYPE FIXED_TYPE SHAPED COMPLEX TUPLE LPAR"
 _CONSTANT = "DENSE RESOURCE ALIAS NUMBER BOOLEAN STRING"
 _ATTRIBUTE = "UNIT ARRAY STRIDED LOC AFFINE_MAP AFFINE_SET MNEMONIC SYMBOL LSQB LBRACE"
 _PHRASES = {
@@ -53,31 +52,38 @@ _WORD = re.compile(r'"[^"\n]{0,200}"|[%@#!^]?[\w$.]{1,200}|->|\S')
 _OP_NAME = re.compile(r'"([^"]*)"|([A-Za-z_].*)')
 
 
-def syntax_error(source: Source, offset: int, expected: set[str], lark: Lark) -> ParseError:
+def syntax_error(source: Source, offset: int, expected: set[str], known: Extensions) -> ParseError:
     match = _WORD.match(source.text, offset)
     found = match[0] if match and not source.text.startswith("//", offset) else ""
     if "OPNAME" in expected and (named := _OP_NAME.fullmatch(found)):
         name = named[1] or named[2] or ""
         if not is_op(name):
-            return source.error(f"unknown op '{name}'", offset, nearest(name, OPS))
+            return source.error(f"unknown op '{name}'", offset, _advice(name, known, not named[2]))
         if named[2]:
             return source.error(f"'{name}' can only be written in generic form", offset)
     if found == '"' and expected & {"STRING", "BLOB", "GENERIC_NAME"}:
         return source.error("the string has no closing quote, or cannot stand here", offset)
     shown = ascii(shorten(found)) if found else "the end of the file"
-    return source.error(f"expected {_alternatives(expected, lark)}, found {shown}", offset)
+    return source.error(f"expected {_alternatives(expected)}, found {shown}", offset)
 
 
-def _alternatives(expected: set[str], lark: Lark) -> str:
-    terminals = {name for name in expected if not name.startswith("SHAPE_")}
-    phrases = set()
+def _advice(name: str, known: Extensions, generic: bool) -> list[Diagnostic]:
+    notes = nearest(name, known.op_names())
+    notes += [note(problem.message) for problem in known.plugins.problems] if known.plugins else []
+    if generic and not known.allow_unregistered:
+        notes.append(note("--allow-unregistered-dialect keeps it as it is written"))
+    elif known.allow_unregistered and not generic:
+        notes.append(note("an unregistered op can only be written in generic form"))
+    return notes
+
+
+def _alternatives(expected: set[str]) -> str:
+    terminals, phrases = set(expected), set()
     for phrase, covered in _PHRASES.items():
         if covered[0] in terminals:
             phrases.add(phrase)
             terminals.difference_update(covered)
     for name in terminals:
-        phrases.add(
-            _WORDS.get(name) or (lark.get_terminal(name).pattern.raw or name).replace('"', "'")
-        )
+        phrases.add(_WORDS.get(name) or tables().spellings[name].replace('"', "'"))
     *others, last = sorted(phrases)
     return f"{', '.join(others)} or {last}" if others else last

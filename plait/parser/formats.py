@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from lark import Token
 from xdsl.dialects import builtin
 from xdsl.ir import Attribute
 
@@ -18,6 +17,7 @@ from plait.parser.draft import Draft
 from plait.parser.literals import read_integer, read_number, read_string
 from plait.parser.reader import Parts, keyword_attribute
 from plait.parser.source import Misread, shorten
+from plait.parser.tokens import Token
 
 
 def follow_format(op: Draft, parts: Parts) -> None:

@@ -9,7 +9,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from lark import Token
 from xdsl.dialects import builtin
 from xdsl.ir import Attribute
 
@@ -17,6 +16,7 @@ from plait.dialects.attributes import FixedType
 from plait.dialects.scalars import scalar_type
 from plait.dialects.syntax.literals import storage_type
 from plait.parser.source import Misread, shorten
+from plait.parser.tokens import Token
 
 _ESCAPES = {b"n": b"\n", b"t": b"\t", b'"': b'"', b"\\": b"\\"}
 _INDEX_RANGE = builtin.IntegerType(64, builtin.Signedness.SIGNED)

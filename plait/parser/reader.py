@@ -6,20 +6,35 @@ its regions' arguments have no types yet.
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from lark import Token, Tree
 from xdsl.dialects import builtin
 from xdsl.ir import Attribute, ParametrizedAttribute, TypeAttribute
 
-from plait.dialects.attributes import TOKEN, Elements, ElementsAttr, KeywordAttr
+from plait.dialects.attributes import (
+    ELIDED,
+    TOKEN,
+    Elements,
+    ElementsAttr,
+    Elided,
+    KeywordAttr,
+    OpaqueType,
+    OriginAttr,
+)
+from plait.dialects.extensions import Extensions
 from plait.dialects.verify import MAX_NESTING
 from plait.parser import affine, literals, types
+from plait.parser.places import PlaceReader
 from plait.parser.source import Misread, shorten
-from plait.support.diagnostics import nearest
+from plait.parser.tokens import Token
+from plait.support.diagnostics import note
+from plait.support.origins import Origin
+
+if TYPE_CHECKING:
+    from plait.parser.automaton import Automaton
 
 Parts = list[Any]
 
@@ -35,7 +50,8 @@ _FLAGS = {
 class WrittenOp(NamedTuple):
     results: Token | None
     name: Token
-    parts: Parts
+    parts: Any
+    origin: Origin | None
 
 
 class Body(NamedTuple):
@@ -45,68 +61,71 @@ class Body(NamedTuple):
     token: Token
 
 
-class Reader(threading.local):
-    """Lark binds these methods once, so what is known of the current text is kept per thread."""
+class Reader(PlaceReader):
+    """A rule that has no method here gives the list of its parts."""
 
-    def begin(self, text: str) -> None:
-        self._text = text
-        self._aliases: dict[str, Attribute] = {}
+    def __init__(self, text: str, extensions: Extensions, automaton: Automaton) -> None:
+        super().__init__()
+        self._text, self._extensions, self._automaton = text, extensions, automaton
         self._extents: dict[int, tuple[int, int]] = {}
-        self._place_aliases: list[Token] = []
+        self._signatures: dict[tuple[int, ...], Attribute] = {}
         self._blobs: dict[str, bytes] = {}
         self._unresolved: list[tuple[Token, Elements]] = []
-
-    def __default__(self, rule: str, parts: Parts, _: object) -> Any:
-        # Lark splices a rule whose name starts with `_` into its parent, and needs a tree for that.
-        return Tree(rule, parts) if rule[0] == "_" else parts
 
     def absent(self, _: Parts) -> None:
         return None
 
     def start(self, parts: Parts) -> list[WrittenOp]:
+        return [part for part in parts if part]
+
+    def lone_attribute(self, parts: Parts) -> Attribute:
+        return parts[0]
+
+    def finish(self) -> None:
         """Locations and resources are defined after their uses, so they are resolved last."""
-        for alias in self._place_aliases:
-            self.alias([alias])
+        self.require_places()
         for key, elements in self._unresolved:
             blob = self._blobs.get(elements.resource or "")
             if blob is None:
                 raise Misread(f"the resource {shorten(key)} has no data in this file", key)
             object.__setattr__(elements, "array", literals.read_resource(blob, elements.type, key))
-        return [part for part in parts if part]
 
     def operation(self, parts: Parts) -> WrittenOp:
-        results, (name, *rest) = parts[:2]
-        return WrittenOp(results, name, rest)
+        results, (name, *rest), origin = parts
+        return WrittenOp(results, name, rest, origin)
+
+    def foreign_operation(self, parts: Parts) -> WrittenOp:
+        results, deferred = parts
+        return WrittenOp(results, deferred.name, deferred, None)
 
     def alias_definition(self, parts: Parts) -> None:
         name, attribute = parts
-        if name.value in self._aliases:
+        if name in self.aliases:
             raise Misread(f"the alias {name} is defined twice", name)
         if name[0] == "!" and not isinstance(attribute, TypeAttribute):
             raise Misread(f"the alias {name} must stand for a type", name)
         depth, size = self._extents[id(attribute)] = self._extent(attribute)
         if depth > MAX_NESTING or size > MAX_ALIAS_SIZE:
             raise Misread(f"the alias {name} expands too far", name)
-        self._aliases[name.value] = attribute
+        self.define_alias(name, attribute)
 
     def _extent(self, attribute: Attribute) -> tuple[int, int]:
         """The depth and the size of an attribute with its aliases expanded."""
         if id(attribute) in self._extents:
             return self._extents[id(attribute)]
+        if isinstance(attribute, OriginAttr):
+            # A long chain of calls does no harm, as long as it is only printed through aliases.
+            return self._extent(attribute.data.metadata) if attribute.data.metadata else (1, 1)
         inner = [self._extent(child) for child in _children(attribute)]
         return 1 + max((d for d, _ in inner), default=0), 1 + sum(size for _, size in inner)
 
     def alias(self, parts: Parts) -> Attribute:
         (name,) = parts
-        if name.value not in self._aliases:
-            raise Misread(f"undefined alias {name}", name, nearest(name, map(str, self._aliases)))
-        return self._aliases[name.value]
-
-    def place_alias(self, parts: Parts) -> None:
-        self._place_aliases += parts
-
-    def location_attribute(self, _: Parts) -> Attribute:
-        return builtin.UnknownLoc()
+        if (attribute := self.aliases.get(name)) is None:
+            raise self.undefined(name)
+        if isinstance(attribute, OriginAttr) and attribute.data.size > MAX_NESTING:
+            raise Misread(f"the alias {name} expands too far", name)
+        return attribute
 
     def scalar_type(self, parts: Parts) -> Attribute:
         return _type(parts[0], types.scalar_type)
@@ -126,9 +145,24 @@ class Reader(threading.local):
     def type_alias(self, parts: Parts) -> Attribute:
         if parts[0] == f"!{TOKEN.name}":
             return TOKEN
-        if "." in parts[0]:
-            raise Misread(f"unknown type '{parts[0]}'", parts[0])
-        return self.alias(parts)
+        return self.dialect_type([parts[0], None]) if "." in parts[0] else self.alias(parts)
+
+    def dialect_type(self, parts: Parts) -> Attribute:
+        name, body = parts
+        if registered := self._registered(name):
+            return registered
+        if not self._extensions.allow_unregistered:
+            advice = note("--allow-unregistered-dialect keeps it as it is written")
+            raise Misread(f"unknown type '{name}'", name, [advice])
+        return OpaqueType(f"{name}<{body.text}>" if body else name.value)
+
+    def _registered(self, name: Token) -> Attribute | None:
+        """The type or attribute that starts with this name, if it is of a plugin's dialect."""
+        with self._automaton.source.blaming(name.start_pos):
+            if not self._extensions.dialect(name[1:].partition(".")[0]):
+                return None
+        parser = import_module("plait.parser.foreign").ForeignParser(self._automaton, name)
+        return parser.read_attribute()
 
     def complex_type(self, parts: Parts) -> Attribute:
         keyword, element = parts
@@ -140,7 +174,12 @@ class Reader(threading.local):
         return builtin.TupleType(builtin.ArrayAttr(parts[0] or ()))
 
     def signature(self, parts: Parts) -> Attribute:
-        return builtin.FunctionType.from_lists(*parts)
+        """Generic form has one for each op, and most are alike. The entry keeps its key alive."""
+        inputs, outputs = parts
+        key = (len(inputs), *map(id, inputs), *map(id, outputs))
+        if (known := self._signatures.get(key)) is None:
+            known = self._signatures[key] = builtin.FunctionType.from_lists(inputs, outputs)
+        return known
 
     def unit(self, _: Parts) -> Attribute:
         return builtin.UnitAttr()
@@ -178,7 +217,8 @@ class Reader(threading.local):
 
     def keyword(self, parts: Parts) -> Attribute:
         mnemonic, body = parts
-        return keyword_attribute(mnemonic[1:], body or Body("", mnemonic))
+        registered = self._registered(mnemonic)
+        return registered or keyword_attribute(mnemonic[1:], body or Body("", mnemonic))
 
     def strided(self, parts: Parts) -> Attribute:
         def read(token: Token) -> int | None:
@@ -198,6 +238,9 @@ class Reader(threading.local):
         (keyword, data), type = parts
         if keyword.type == "DENSE":
             return ElementsAttr(Elements(type, literals.read_dense(data, type, keyword)))
+        if data == ELIDED:
+            literals.constant_layout(type, keyword)
+            return ElementsAttr(Elided(type, self._automaton.source.location(keyword)))
         elements = Elements(type, np.empty(0), literals.read_string(data))
         self._unresolved.append((data, elements))
         return ElementsAttr(elements)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
-from lark import Token
-
+from plait.parser.tokens import Token
 from plait.support.diagnostics import EXCERPT_WIDTH, Diagnostic, Location, note
-from plait.support.errors import ParseError
+from plait.support.errors import ParseError, PlaitError
+from plait.support.origins import Origin
 
 KEPT_WIDTH = 1000
 """How much of its line an op's location keeps. A line may hold a whole weight."""
@@ -28,15 +29,26 @@ class Misread(Exception):
         self.token, self.notes, self.definition = token, list(notes), definition
 
 
-@dataclass(frozen=True)
 class Source:
-    text: str
-    filename: str
+    def __init__(self, text: str, filename: str) -> None:
+        self.text, self.filename = text, filename
+        self._starts = [0]
+        while start := text.find("\n", self._starts[-1]) + 1:
+            self._starts.append(start)
 
-    def location(self, token: Token) -> Location:
-        line, column = token.line or 1, token.column or 1
-        start = (token.start_pos or 0) - column + 1
-        return Location(self.filename, line, column, self._line(start, KEPT_WIDTH))
+    def location(self, token: Token, origin: Origin | None = None) -> Location:
+        line = bisect_right(self._starts, token.start_pos)
+        start = self._starts[line - 1]
+        column = token.start_pos - start + 1
+        return Location(self.filename, line, column, self._line(start, KEPT_WIDTH), origin)
+
+    @contextmanager
+    def blaming(self, offset: int) -> Iterator[None]:
+        """Gives this place to the error of a plugin that fails to load."""
+        try:
+            yield
+        except PlaitError as error:
+            raise self.error(error.diagnostic.message, offset) from error
 
     def error(self, message: str, offset: int, notes: Iterable[Diagnostic] = ()) -> ParseError:
         start = self.text.rfind("\n", 0, offset) + 1
@@ -47,7 +59,7 @@ class Source:
     def locate(self, misread: Misread) -> ParseError:
         earlier = misread.definition
         defined = [note("it is defined here", self.location(earlier))] if earlier else []
-        return self.error(str(misread), misread.token.start_pos or 0, defined + misread.notes)
+        return self.error(str(misread), misread.token.start_pos, defined + misread.notes)
 
     def _line(self, start: int, width: int) -> str:
         end = self.text.find("\n", start, start + width)

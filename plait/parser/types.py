@@ -66,7 +66,9 @@ def simple_shaped_type(text: str) -> Attribute:
 @lru_cache(maxsize=4096)
 def shaped_type(keyword: str, sizes: str, element: Any, *extras: Attribute) -> Attribute:
     """`keyword<sizes element, extras>`, where `sizes` is like `4x?x`."""
-    if not isinstance(element, _ELEMENTS[keyword]):
+    if not isinstance(element, _ELEMENTS[keyword]) and (
+        keyword == "vector" or not scalars.is_foreign(element)
+    ):
         raise ValueError(f"a {keyword} cannot hold {element}")
     written = [size.strip() for size in sizes.split("x")[:-1]]
     ranked = written != ["*"]

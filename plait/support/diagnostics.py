@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import Literal
 
+from plait.support.origins import Origin
+
 Severity = Literal["error", "warning", "remark", "note"]
 EXCERPT_WIDTH = 160
 
@@ -20,9 +22,22 @@ class Location:
     column: int
     text: str = field(default="", compare=False)
     """The source line. One that holds a weight may be cut short."""
+    origin: Origin | None = field(default=None, compare=False)
+    """The `loc(…)` that is written on the op at this place."""
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}:{self.column}"
+
+    def provenance(self) -> list[str]:
+        """A note with the place and the name that the origin gives, if they say anything new."""
+        if self.origin is None:
+            return []
+        file, named = self.origin.first("file"), self.origin.first("name")
+        place = ":".join(map(str, (file.name, *file.numbers[:2]))) if file else str(self)
+        where = "" if place == str(self) else f"{place}: "
+        if not (where or named):
+            return []
+        return [f"{where}note: it comes from {repr(named.name) if named else 'here'}"]
 
     def excerpt(self) -> list[str]:
         """The part of the source line around the column, and a caret under the column."""
@@ -45,7 +60,9 @@ class Diagnostic:
         where = f"{self.location}: " if self.location else ""
         excerpt = self.location.excerpt() if self.location and self.severity != "note" else []
         head = f"{where}{self.severity}: {self.message}"
-        return "\n".join([*map(printable, head.split("\n")), *excerpt, *map(str, self.notes)])
+        origin = self.location.provenance() if self.location and self.severity != "note" else []
+        lines = [*map(printable, head.split("\n")), *excerpt, *map(printable, origin)]
+        return "\n".join([*lines, *map(str, self.notes)])
 
 
 def printable(text: str) -> str:

@@ -22,7 +22,13 @@ esac
 
 def test_every_data_file_is_shipped():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())
-    patterns = ["*.py", "*.pyc*", ".*", *project["tool"]["setuptools"]["package-data"]["*"]]
+    patterns = [
+        "*.py",
+        "*.pyc*",
+        "*.marshal",
+        ".*",
+        *project["tool"]["setuptools"]["package-data"]["*"],
+    ]
     files = [path for path in (ROOT / "plait").rglob("*") if path.is_file()]
     assert [path for path in files if not any(fnmatch(path.name, p) for p in patterns)] == []
 

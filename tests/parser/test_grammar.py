@@ -7,8 +7,8 @@ import lark
 from plait.dialects.base import OPS
 from plait.dialects.syntax.shapes import WRITERS
 from plait.dialects.syntax.table import DIALECT_SYNTAX, SYNTAX, is_op, syntax_of
-from plait.parser.grammar import build_parser
-from plait.parser.reader import Reader
+from plait.parser.generator import build_lark
+from plait.parser.grammar import complete_grammar
 from plait.parser.shapes import SHAPES
 
 
@@ -22,7 +22,7 @@ def conflicts(caplog, build):
 
 def test_the_grammar_has_no_conflict(caplog):
     assert conflicts(caplog, lambda: lark.Lark('start: start start | "a"', parser="lalr"))
-    assert not conflicts(caplog, lambda: build_parser(Reader()))
+    assert not conflicts(caplog, lambda: build_lark(complete_grammar()[0]))
 
 
 def test_every_op_has_a_custom_form():

@@ -10,21 +10,26 @@ import numpy as np
 from xdsl.dialects import builtin
 from xdsl.ir import Attribute
 
-from plait.dialects.attributes import Elements, ElementsAttr
+from plait.dialects.adoption import own_attribute
+from plait.dialects.attributes import ELIDED, Elements, ElementsAttr, OriginAttr
 from plait.dialects.shapes import element_of
 from plait.dialects.syntax.affine import map_text, set_text
 from plait.dialects.syntax.literals import (
     blob_text,
     dense_text,
     identifier,
+    is_splat,
     number_text,
     quoted,
     storage_type,
 )
+from plait.dialects.syntax.places import PlaceWriter
 
 
 class AttributeWriter:
-    def __init__(self) -> None:
+    def __init__(self, local_scope: bool = False, elide_above: int | None = None) -> None:
+        self.local_scope, self._elide_above = local_scope, elide_above
+        self.places = PlaceWriter(self.text)
         self._aliases: dict[str, dict[str, str]] = {"map": {}, "set": {}}
         self._resources: dict[str, np.ndarray] = {}
 
@@ -37,13 +42,14 @@ class AttributeWriter:
         ]
 
     def appendix(self) -> list[str]:
-        """The lines that hold the resources used so far."""
+        """The lines that hold the locations and the resources used so far."""
         if not self._resources:
-            return []
+            return self.places.definitions()
         entries = ",\n".join(
             f"      {identifier(key)}: {blob_text(array)}" for key, array in self._resources.items()
         )
         return [
+            *self.places.definitions(),
             "",
             "{-#",
             "  dialect_resources: {",
@@ -85,6 +91,12 @@ class AttributeWriter:
                 return self._alias("set", set_text(attribute.data))
             case ElementsAttr():
                 return f"{self.elements(attribute.data)} : {self.text(attribute.data.type)}"
+            case builtin.DenseIntOrFPElementsAttr() if (
+                own := own_attribute(attribute)
+            ) != attribute:
+                return self.text(own)
+            case OriginAttr():
+                return f"loc({self.places.spelt(attribute.data)})"
             case builtin.UnrankedMemRefType():
                 present = _present(attribute.element_type, attribute.memory_space)
                 return f"memref<*x{', '.join(map(self.short, present))}>"
@@ -129,6 +141,8 @@ class AttributeWriter:
 
     def elements(self, data: Elements) -> str:
         """Constant data, without its type."""
+        if data.resource == ELIDED or self._is_too_large(data.array):
+            return f"dense_resource<{ELIDED}>"
         if data.resource is None:
             width = getattr(element_of(data.type), "bitwidth", 64)
             return f"dense<{dense_text(data.array, width)}>"
@@ -139,7 +153,13 @@ class AttributeWriter:
                 return f"dense_resource<{identifier(key)}>"
         raise AssertionError("the keys never run out")
 
+    def _is_too_large(self, array: np.ndarray) -> bool:
+        limit = self._elide_above
+        return limit is not None and array.size > limit and not is_splat(array)
+
     def _alias(self, kind: str, body: str) -> str:
+        if self.local_scope:
+            return f"affine_{kind}<{body}>"
         aliases = self._aliases[kind]
         return aliases.setdefault(body, f"#{kind}{len(aliases) or ''}")
 

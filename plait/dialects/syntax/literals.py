@@ -46,14 +46,18 @@ def number_text(number: np.generic) -> str:
         return next(text for text in candidates if number.dtype.type(float(text)) == number)
 
 
+def is_splat(array: np.ndarray) -> bool:
+    # Slicing away the broadcast axes keeps a huge splat from being read.
+    stored = array[tuple(slice(None if stride else 1) for stride in array.strides)]
+    bits = np.asarray(stored).view(f"u{array.itemsize}")
+    return bool(array.size and (bits == bits.flat[0]).all())
+
+
 def dense_text(array: np.ndarray, width: int) -> str:
     """What stands inside `dense<…>`. `width` is the number of bits in an element."""
     if array.size == 0:
         return ""
-    # Slicing away the broadcast axes keeps a huge splat from being read.
-    stored = array[tuple(slice(None if stride else 1) for stride in array.strides)]
-    bits = np.asarray(stored).view(f"u{array.itemsize}")
-    if (bits == bits.flat[0]).all():
+    if is_splat(array):
         return number_text(array[(0,) * array.ndim])
     if array.size > LONGEST_LIST and (array.dtype == np.bool_ or width == 8 * array.itemsize):
         packed = np.packbits(array, bitorder="little") if array.dtype == np.bool_ else array

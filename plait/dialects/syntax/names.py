@@ -24,17 +24,29 @@ class Names:
     def __getitem__(self, value: SSAValue) -> str:
         return self._texts.get(value) or f"%<undefined {value.name_hint or 'value'}>"
 
+    def __contains__(self, value: SSAValue) -> bool:
+        return value in self._texts
+
+    def forget(self, op: Operation) -> None:
+        """Of the values inside an op whose printing was given up."""
+        for inner in op.walk():
+            for value in _defined_by(inner):
+                if value.owner is not op:
+                    self._texts.pop(value, None)
+
     @contextmanager
     def scope(self, isolated: bool = False) -> Iterator[None]:
         """Names defined inside are free again afterwards."""
         outer, size = (self._visible, self._numbers, self._suffixes), len(self._visible)
         if isolated:
             self._visible, self._numbers, self._suffixes = {}, count(), {}
-        yield
-        if isolated:
-            self._visible, self._numbers, self._suffixes = outer
-        while len(self._visible) > size:
-            self._visible.popitem()
+        try:
+            yield
+        finally:
+            if isolated:
+                self._visible, self._numbers, self._suffixes = outer
+            while len(self._visible) > size:
+                self._visible.popitem()
 
     def define(self, value: SSAValue, default: str | None = None) -> str:
         """`default` is for a value without a name, which would otherwise get a number."""

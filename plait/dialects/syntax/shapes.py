@@ -85,7 +85,8 @@ def function(p: Printer, op: Operation, _: Syntax) -> Pieces:
     inputs, body = annotated(p, op, "arg_attrs", _get(op, "function_type").inputs.data), ""
     if op.regions[0].blocks:
         names, body = p.body(op.regions[0])
-        inputs = [f"{name}: {text}" for name, text in zip(names, inputs)]
+        places = map(p.place, op.regions[0].block.args)
+        inputs = [f"{name}: {text}{place}" for name, text, place in zip(names, inputs, places)]
     yield _get(op, "sym_visibility").data if "sym_visibility" in op.properties else ""
     yield from (_symbol(op) + _tuple(inputs), function_results(p, op))
     shown = ("sym_name", "sym_visibility", "function_type", "arg_attrs", "res_attrs")
@@ -130,9 +131,8 @@ def _ins_outs(p: Printer, inputs: Sequence[SSAValue], outputs: Sequence[SSAValue
 
 
 def _combiner(p: Printer, op: Operation) -> Pieces:
-    names, body = p.body(op.regions[0])
-    types = op.regions[0].block.arg_types
-    return _tuple(f"{name}: {p.text(type)}" for name, type in zip(names, types)), body
+    _, body = p.body(op.regions[0])
+    return f"({p.arguments(op.regions[0].block)})", body
 
 
 def _with_axes(p: Printer, op: Operation, key: str) -> Pieces:

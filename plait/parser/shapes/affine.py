@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numpy as np
-from lark import Token
 from xdsl.dialects import builtin
 from xdsl.ir import SSAValue
 from xdsl.ir.affine import AffineMap, AffineSymExpr
@@ -18,6 +17,7 @@ from plait.parser.literals import read_integer
 from plait.parser.reader import Parts
 from plait.parser.shapes.scf import carried_values, counters
 from plait.parser.source import Misread
+from plait.parser.tokens import Token
 
 _EXTREMES = {"lower": "max", "upper": "min"}
 
@@ -43,7 +43,7 @@ def affine_for(
 def _bound(op: Draft, side: str, parts: Parts) -> list[SSAValue]:
     key = f"{side}BoundMap"
     match parts:
-        case [Token(type="VALUE")]:
+        case [Token() as token] if token.type == "VALUE":
             op.properties[key] = builtin.AffineMapAttr(AffineMap(0, 1, (AffineSymExpr(0),)))
             return op.indices(parts)
         case [number]:

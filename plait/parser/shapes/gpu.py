@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from lark import Token
 from xdsl.dialects import builtin
 from xdsl.ir import Attribute, SSAValue
 
@@ -17,6 +16,7 @@ from plait.parser.formats import read_property
 from plait.parser.literals import read_string
 from plait.parser.reader import Parts
 from plait.parser.shapes.plain import annotate_each, declare_signature, module
+from plait.parser.tokens import Token
 
 
 def gpu_module(

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from lark import Token
 from xdsl.dialects import builtin
 
 from plait.dialects.base import int_array
@@ -15,6 +14,7 @@ from plait.parser.draft import Argument, Draft, Entries
 from plait.parser.literals import read_number, read_string
 from plait.parser.reader import Parts
 from plait.parser.source import Misread, shorten
+from plait.parser.tokens import Token
 
 
 def _set_map(op: Draft, key: str, terms: Sequence[Written]) -> None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from lark import Token
 from xdsl.dialects import builtin
 from xdsl.ir import Attribute
 
@@ -14,6 +13,7 @@ from plait.dialects.base import int_array
 from plait.parser.draft import Draft, Entries
 from plait.parser.literals import read_integer, read_string
 from plait.parser.reader import Parts
+from plait.parser.tokens import Token
 
 
 def module(op: Draft, name: Token | None, attributes: Entries, body: Parts) -> None:

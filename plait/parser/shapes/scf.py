@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from lark import Token
 from xdsl.dialects import builtin
 from xdsl.ir import Attribute, SSAValue
 
@@ -13,6 +12,7 @@ from plait.dialects.shapes import INDEX
 from plait.parser.draft import Argument, Draft, Entries
 from plait.parser.literals import read_integer
 from plait.parser.reader import Parts
+from plait.parser.tokens import Token
 
 
 def carried_values(

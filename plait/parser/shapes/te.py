@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from lark import Token
 from xdsl.dialects import builtin
 
 from plait.dialects.shapes import INDEX
 from plait.parser.draft import Argument, Draft, Entries
 from plait.parser.literals import read_string
 from plait.parser.reader import Parts
+from plait.parser.tokens import Token
 
 
 def te_compute(

@@ -33,7 +33,7 @@ def scan(op: Operation, build: StageBuilder, name: str) -> Values:
     def step(before: list[Index], carried: Values) -> Values:
         position = replaced(before, axis, before[axis] + 1)
         pair = [build.read(carried[0], at) for at in (before, position)]
-        return [build.insert_element(build.apply_body(body_of(op), pair)[0], *carried, position)]
+        return [build.insert_element(build.apply_body(body_of(op), pair)[0], carried[0], position)]
 
     terms = build.like(build.names.claim(f"{name}_terms"), output, laid_out)
     [running] = build.loops(replaced(sizes, axis, length - 1), [terms], step, [name])
@@ -63,6 +63,6 @@ def scatter(op: Operation, build: StageBuilder, name: str) -> Values:
             coordinate = build.read(coordinates, [position[0], build.index(column)])
             target[dimension] = target[dimension] + build.from_integer(coordinate)
         pair = [build.read(updates, position), build.read(carried[0], target)]
-        return [build.insert_element(build.apply_body(body_of(op), pair)[0], *carried, target)]
+        return [build.insert_element(build.apply_body(body_of(op), pair)[0], carried[0], target)]
 
     return build.loops(sizes, [build.as_tensor(original, f"{name}_before")], step, [name])
