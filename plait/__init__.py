@@ -5,6 +5,7 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from plait.support.diagnostics import Diagnostic, Location
 from plait.support.errors import (
     CallError,
     ParseError,
@@ -17,15 +18,21 @@ from plait.support.errors import (
 if TYPE_CHECKING:
     from plait import te
     from plait.api.artifact import Report
+    from plait.api.context import Context
     from plait.api.fixed_point import from_fixed, to_fixed
     from plait.api.kernel import Kernel, compile
     from plait.api.pipeline import interpret
     from plait.api.schedule import Schedule
+    from plait.api.standalone import ObjectFile, compile_object
     from plait.parser import parse
 
 __all__ = [
     "CallError",
+    "Context",
+    "Diagnostic",
     "Kernel",
+    "Location",
+    "ObjectFile",
     "ParseError",
     "PlaitError",
     "Report",
@@ -34,6 +41,7 @@ __all__ = [
     "TargetError",
     "VerifyError",
     "compile",
+    "compile_object",
     "from_fixed",
     "interpret",
     "parse",
@@ -43,6 +51,9 @@ __all__ = [
 
 # These load on first use, so that `plait-opt` starts without LLVM and isl.
 _HOMES = dict.fromkeys(["Kernel", "compile"], "plait.api.kernel") | {
+    "Context": "plait.api.context",
+    "ObjectFile": "plait.api.standalone",
+    "compile_object": "plait.api.standalone",
     "Report": "plait.api.artifact",
     "Schedule": "plait.api.schedule",
     "from_fixed": "plait.api.fixed_point",

@@ -30,7 +30,7 @@ def planned(
     if isinstance(source, Schedule):
         scheduling = Schedule(source, numerics=numerics)._scheduling
     else:
-        module = read(source, private=True)
+        module = read(source)
         if is_gpu_program(module, entry):
             return HandWritten(module, entry, target)
         scheduling = scheduling_of(module, entry, numerics)
@@ -67,7 +67,7 @@ def card_code(plan: Plan) -> ptx.Optimized:
 
 def replayed(source: Source, entry: str, target: Target, schedule: str) -> Plan:
     """The plan that gave this whole schedule, which takes the place of the source's own."""
-    module = read(source, private=True)
+    module = read(source)
     if is_gpu_program(module, entry):
         return HandWritten(module, entry, target)
     scheduling = Scheduling(program_of(module, entry)[0])
@@ -79,4 +79,4 @@ def interpret(source: Source | Schedule, entry: str = "main") -> Callable[..., A
     """The function as the NumPy reference runs it, which no schedule affects."""
     if isinstance(source, Schedule):
         return interpreter.interpret(source._module, source._scheduling.program.name)
-    return interpreter.interpret(read(source, private=True), entry)
+    return interpreter.interpret(read(source), entry)

@@ -38,7 +38,7 @@ class Schedule:
             if numerics is not None:
                 self._apply("numerics", numerics)
         else:
-            self._module: ModuleOp = read(source, private=True)
+            self._module: ModuleOp = read(source)
             self._scheduling = scheduling_of(cast(ModuleOp, clone(self._module)), entry, numerics)
 
     @property

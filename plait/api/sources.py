@@ -8,6 +8,7 @@ from typing import cast
 from xdsl.dialects.builtin import ModuleOp
 
 from plait.dialects.base import clone
+from plait.dialects.extensions import Extensions
 from plait.dialects.sched import Directive
 from plait.dialects.verify import verify
 from plait.lowering.gpu import is_gpu_program
@@ -16,24 +17,29 @@ from plait.support.diagnostics import note
 from plait.support.errors import PlaitError, ScheduleError
 from plait.support.text import Text
 from plait.transforms.directives import Scheduling
+from plait.transforms.lower_plugins import lower_plugins
 from plait.transforms.programs import program_of
 
 Source = str | os.PathLike[str] | Text | ModuleOp
 
 
-def read(source: Source, private: bool = False) -> ModuleOp:
-    """A verified module. A private one may be changed without the caller seeing it."""
-    if isinstance(source, str):
-        return parse(source)
+def read(source: Source, extensions: Extensions | None = None) -> ModuleOp:
+    """A verified module of built-in ops, which may be changed without the caller seeing it."""
+    extensions = extensions or Extensions()
     if isinstance(source, os.PathLike):
         source = Text.of(source)
     if isinstance(source, Text):
-        return parse(source.decoded(), source.filename)
-    if not isinstance(source, ModuleOp):
+        module = parse(source.decoded(), source.filename, extensions=extensions)
+    elif isinstance(source, str):
+        module = parse(source, extensions=extensions)
+    elif isinstance(source, ModuleOp):
+        verify(source)
+        module = cast(ModuleOp, clone(source))
+    else:
         kind = type(source).__name__
         raise PlaitError(f"a source is MLIR text, a Path, a module or a Schedule, and not {kind}")
-    verify(source)
-    return cast(ModuleOp, clone(source)) if private else source
+    lower_plugins(module, extensions)
+    return module
 
 
 def scheduling_of(module: ModuleOp, entry: str, numerics: str | None) -> Scheduling:

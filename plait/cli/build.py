@@ -5,10 +5,14 @@ from __future__ import annotations
 import sys
 from argparse import Namespace
 from contextlib import AbstractContextManager
+from pathlib import Path
 
+import plait
 from plait.api.kernel import Kernel, compile
-from plait.cli.command import read_source, write_output
+from plait.cli.command import STANDARD_STREAM, read_source, write_output, write_outputs
+from plait.runtime.c_header import identifier
 from plait.support.diagnostics import Diagnostic
+from plait.support.errors import PlaitError
 from plait.support.remarks import listening
 from plait.support.text import Text
 
@@ -30,6 +34,8 @@ def build(options: Namespace) -> tuple[Text, Kernel]:
 
 
 def emit(options: Namespace) -> None:
+    if options.emit == "obj":
+        return _emit_object(options)
     _, kernel = build(options)
     match options.emit:
         case "schedule":
@@ -39,3 +45,14 @@ def emit(options: Namespace) -> None:
         case level:
             text = kernel.source(level)
     write_output(options.output, text and text.rstrip("\n") + "\n")
+
+
+def _emit_object(options: Namespace) -> None:
+    path = Path(options.output)
+    if options.output == STANDARD_STREAM or path.suffix == ".h" or not path.name:
+        raise PlaitError("--emit obj needs '-o NAME.o', and writes NAME.h beside that")
+    name = options.name or identifier(f"{path.stem}_{options.entry}")
+    settings = options.entry, options.target, options.numerics, options.auto, options.threads
+    with printing_diagnostics(options):
+        made = plait.compile_object(read_source(options.file), name, *settings)
+    write_outputs({options.output: made.code, str(path.with_suffix(".h")): made.header})

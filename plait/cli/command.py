@@ -7,7 +7,8 @@ import secrets
 import signal
 import stat
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from plait.support.errors import PlaitError
@@ -45,7 +46,20 @@ def read_source(path: str) -> Text:
 
 def write_output(path: str, content: str | bytes) -> None:
     """Write a file, or standard output for "-". A regular file is replaced whole or not at all."""
-    data = content.encode() if isinstance(content, str) else content
+    write_outputs({path: content})
+
+
+def write_outputs(contents: Mapping[str, str | bytes]) -> None:
+    """No regular file is replaced until all have been written out."""
+    with ExitStack() as drafts:
+        for path, content in contents.items():
+            drafts.enter_context(
+                _written(path, content.encode() if isinstance(content, str) else content)
+            )
+
+
+@contextmanager
+def _written(path: str, data: bytes) -> Iterator[None]:
     try:
         existing = os.stat(path) if os.path.exists(path) else None
         if path == STANDARD_STREAM or (existing and os.path.samestat(existing, os.fstat(1))):
@@ -53,16 +67,18 @@ def write_output(path: str, content: str | bytes) -> None:
             sys.stdout.buffer.write(data)
             sys.stdout.buffer.flush()
         elif existing is None or stat.S_ISREG(existing.st_mode):
-            _replace(Path(os.path.realpath(path)), data, existing)
+            yield from _replace(Path(os.path.realpath(path)), data, existing)
+            return
         else:
             Path(path).write_bytes(data)
     except BrokenPipeError:
         raise
     except OSError as error:
         raise PlaitError(f"cannot write '{path}': {error.strerror}") from None
+    yield
 
 
-def _replace(target: Path, data: bytes, existing: os.stat_result | None) -> None:
+def _replace(target: Path, data: bytes, existing: os.stat_result | None) -> Iterator[None]:
     if existing:
         # Renaming needs only the directory's permission, and would overwrite a read-only file.
         os.close(os.open(target, os.O_WRONLY))
@@ -72,6 +88,7 @@ def _replace(target: Path, data: bytes, existing: os.stat_result | None) -> None
             if existing:
                 draft.chmod(stat.S_IMODE(existing.st_mode))
             file.write(data)
+        yield
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)

@@ -74,13 +74,17 @@ def _compiler_options(parser: argparse.ArgumentParser) -> None:
 def _compile_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--emit",
-        choices=["mlir", "llvm", "asm", "ptx", "schedule", "loops"],
+        choices=["mlir", "llvm", "asm", "ptx", "obj", "schedule", "loops"],
         default="mlir",
         help="the last MLIR level (default), optimised LLVM IR, assembly, PTX, "
+        "an object file with a C header beside it, "
         "the whole schedule as sched ops, or the scheduled loop nest",
     )
     parser.add_argument(
         "-o", "--output", default=STANDARD_STREAM, metavar="OUT", help="default: stdout"
+    )
+    parser.add_argument(
+        "--name", help="of an object file's C function (default: model_main for model.o and @main)"
     )
     _compiler_options(parser)
 

@@ -17,6 +17,6 @@ from plait.interpreter import (  # noqa: F401
     tm_tensor,
     vector,
 )
-from plait.interpreter.program import Interpreted, interpret
+from plait.interpreter.program import Interpreted, evaluate, interpret
 
-__all__ = ["Interpreted", "interpret"]
+__all__ = ["Interpreted", "evaluate", "interpret"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +15,9 @@ from plait.dialects.base import location_of, unsupported
 from plait.dialects.gpu import launched, space_of
 from plait.dialects.loop import is_loop_level
 from plait.dialects.scalars import numpy_type, scalar_name
+from plait.dialects.shapes import element_name
 from plait.dialects.structure import inner_ops
+from plait.interpreter import numbers
 from plait.interpreter.arrays import MemRef, array_of
 from plait.interpreter.gpu import Kernel
 from plait.interpreter.machine import Frame, Plan, attribute, rule
@@ -169,3 +172,14 @@ def _call(op: Operation, frame: Frame, *arguments: Any) -> list[Any]:
 @rule("func.call_indirect")
 def _call_indirect(op: Operation, frame: Frame, callee: Plan, *arguments: Any) -> list[Any]:
     return callee(replace(frame, values={}, position=None), arguments)
+
+
+def evaluate(op: Operation, operands: Sequence[float]) -> list[Any] | None:
+    """An elementwise op's results on one number for each operand, or None if it fails on them."""
+    values = [numbers.constant(n, element_name(value)) for n, value in zip(operands, op.operands)]
+    try:
+        with np.errstate(all="ignore"):
+            results = Plan(op.operands, [op], op.results)(Frame({}), values)
+    except CallError:
+        return None
+    return [np.asarray(result)[()] for result in results]

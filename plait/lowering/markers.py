@@ -12,6 +12,9 @@ UNROLL = "plait.unroll"
 WORKERS = "plait.workers"
 """On an `scf.parallel` from 0 by 1: each iteration is a worker, and there are at most this many."""
 
+LOWERED = "plait.lowered"
+"""On an entry function: it is at this level, and takes its arguments as the runtime passes them."""
+
 ARENA = "plait.arena"
 """On a function: its last argument is scratch memory, a static `memref<…xi8>`."""
 

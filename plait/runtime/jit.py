@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from itertools import count
@@ -39,18 +39,34 @@ def generate_cached(text: str, target: CpuTarget) -> MachineCode:
     return code
 
 
+def link_object(texts: Sequence[str], exported: Collection[str], target: CpuTarget) -> bytes:
+    """One object file of several modules, in which only these functions can be seen."""
+    with llvm.create_context() as context, llvm.parse_assembly(texts[0], context) as module:
+        for text in texts[1:]:
+            module.link_in(llvm.parse_assembly(text, context))
+        for symbol in (*module.functions, *module.global_variables):
+            if not symbol.is_declaration and symbol.name not in exported:
+                symbol.linkage = "internal"
+        _optimize(module, _machine(target))
+        return _machine(target).emit_object(module)
+
+
 @contextmanager
 def optimized(text: str, machine: llvm.TargetMachine, level: int = 2) -> Iterator[llvm.ModuleRef]:
+    with _opened(text) as module:
+        _optimize(module, machine, level)
+        yield module
+
+
+def _optimize(module: llvm.ModuleRef, machine: llvm.TargetMachine, level: int = 2) -> None:
     options = llvm.create_pipeline_tuning_options(speed_level=level)
     # Loops that ask for it in their metadata are still unrolled.
     options.loop_unrolling = options.loop_interleaving = False
     options.loop_vectorization = options.slp_vectorization = False
-    with _opened(text) as module:
-        module.triple, module.data_layout = machine.triple, str(machine.target_data)
-        module.verify()
-        passes = llvm.create_pass_builder(machine, options)
-        passes.getModulePassManager().run(module, passes)
-        yield module
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    module.verify()
+    passes = llvm.create_pass_builder(machine, options)
+    passes.getModulePassManager().run(module, passes)
 
 
 def backend(triple: str) -> llvm.Target:

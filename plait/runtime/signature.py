@@ -90,9 +90,9 @@ class Signature:
         self.static_results: list[tuple[int, Any, np.dtype]] = [
             (n, r.shape, r.dtype) for n, r in enumerate(results) if None not in r.shape
         ]
-        self._extended_arguments = _to_extend((n, parameters[n]) for n in self.written)
-        self._extended_results = _to_extend(enumerate(results))
-        self.is_direct = not (self._extended_results or any(p.has_spare_bits for p in parameters))
+        self.extended_arguments = _to_extend((n, parameters[n]) for n in self.written)
+        self.extended_results = _to_extend(enumerate(results))
+        self.is_direct = not (self.extended_results or any(p.has_spare_bits for p in parameters))
         """Whether the values in its arrays need neither checking nor mending."""
 
     def call(self, args: Sequence[Any], out: Any, place: Arrays, run: Run) -> Any:
@@ -168,9 +168,9 @@ class Signature:
         try:
             run(plain, results)
         finally:
-            for position, spare in self._extended_arguments:
+            for position, spare in self.extended_arguments:
                 place.extend(plain[position], spare)
-        for position, spare in self._extended_results:
+        for position, spare in self.extended_results:
             place.extend(results[position], spare)
         for position in self.written:
             if plain[position] is not arrays[position]:

@@ -56,6 +56,7 @@ from plait.te.functions import (
     truncdiv,
     truncmod,
 )  # fmt: skip
+from plait.te.lowerings import lowering
 from plait.te.program import module
 from plait.te.reductions import comm_reducer, max, min, reduce_axis, sum
 from plait.te.tensors import Tensor, compute, placeholder, size_var, var
@@ -64,8 +65,8 @@ __all__ = [
     "Expr", "Tensor", "abs", "acos", "acosh", "all", "any", "asin", "asinh", "atan", "atan2",
     "atanh", "cbrt", "ceil", "comm_reducer", "compute", "const", "copysign", "cos", "cosh", "erf",
     "erfc", "exp", "exp2", "expm1", "floor", "floordiv", "floormod", "fma", "fmod", "if_then_else",
-    "infinity", "isfinite", "isinf", "isnan", "log", "log1p", "log2", "log10", "max", "max_value",
-    "maximum", "min", "min_value", "minimum", "module", "nearbyint", "placeholder", "popcount",
-    "power", "reduce_axis", "round", "rsqrt", "sigmoid", "sin", "sinh", "size_var", "sqrt", "sum",
-    "tan", "tanh", "trunc", "truncdiv", "truncmod", "var",
+    "infinity", "isfinite", "isinf", "isnan", "log", "log10", "log1p", "log2", "lowering", "max",
+    "max_value", "maximum", "min", "min_value", "minimum", "module", "nearbyint", "placeholder",
+    "popcount", "power", "reduce_axis", "round", "rsqrt", "sigmoid", "sin", "sinh", "size_var",
+    "sqrt", "sum", "tan", "tanh", "trunc", "truncdiv", "truncmod", "var",
 ]  # fmt: skip

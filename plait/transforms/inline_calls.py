@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 
@@ -28,7 +28,8 @@ _REFERENCES = {"func.call": "callee", "func.constant": "value"}
 
 def inline_calls(module: Operation, entry: str | None = None) -> None:
     """Inline every call in `entry` and erase the other functions, or else inline in them all
-    and erase the private ones that were called.
+    and erase the private ones that were called. Then, as upstream, calls that cannot be
+    inlined stay.
 
     A tensor or memref whose name is taken in the caller gets a suffix: `conv`, then `conv_1`.
     """
@@ -39,12 +40,17 @@ def inline_calls(module: Operation, entry: str | None = None) -> None:
     if entry is not None and not functions[entry].regions[0].blocks:
         raise VerifyError(f"@{entry} is only declared", location_of(functions[entry]))
 
-    callers = list(functions) if entry is None else [entry]
-    _check_calls(functions, callers)
-    spent = set(filter(is_private, called_functions(module)))
-    for caller in callers:
-        _inline_into(functions[caller], functions)
-    kept = callers if entry else [name for name in callers if functions[name] not in spent]
+    if entry is None:
+        spent = set(filter(is_private, called_functions(module)))
+        stuck = _beyond_inlining(functions)
+        _check_calls(functions, functions.keys() - stuck, stuck)
+        for caller in functions.values():
+            _inline_into(caller, functions, stuck)
+        spent.difference_update(called_functions(module))
+        kept = [name for name, function in functions.items() if function not in spent]
+    else:
+        _check_calls(functions, kept := [entry])
+        _inline_into(functions[entry], functions)
     for name in functions.keys() - kept:
         functions[name].detach()
         functions[name].erase()
@@ -76,14 +82,17 @@ def references_in(function: Operation) -> dict[str, Operation]:
     }
 
 
-def _check_calls(functions: dict[str, Operation], callers: Iterable[str]) -> None:
+def _check_calls(
+    functions: dict[str, Operation], callers: Iterable[str], left: Container[str] = ()
+) -> None:
     """Refuse what cannot be inlined, before anything has changed."""
     calls: dict[str, dict[str, Operation]] = {}
     pending = list(callers)
     while pending:
         if (caller := pending.pop()) in calls:
             continue
-        calls[caller] = references_in(functions[caller])
+        found = references_in(functions[caller]).items()
+        calls[caller] = {name: call for name, call in found if name not in left}
         for name, call in calls[caller].items():
             if not functions[name].regions[0].blocks:
                 raise unsupported(call, f"@{name} is only declared")
@@ -102,12 +111,28 @@ def _check_calls(functions: dict[str, Operation], callers: Iterable[str]) -> Non
         raise unsupported(calls[cycle[-2]][cycle[-1]], f"it is recursive ({path})") from None
 
 
+def _beyond_inlining(functions: dict[str, Operation]) -> set[str]:
+    """The functions that are only declared, or can reach themselves."""
+    calls = {name: references_in(function) for name, function in functions.items()}
+    stuck = {name for name, function in functions.items() if not function.regions[0].blocks}
+    while True:
+        try:
+            TopologicalSorter({n: calls[n].keys() - stuck for n in calls.keys() - stuck}).prepare()
+        except CycleError as error:
+            stuck.update(error.args[1])
+        else:
+            return stuck
+
+
 def _named_buffers(op: Operation) -> Iterator[tuple[SSAValue, str]]:
     results = (result for inner in op.walk() for result in inner.results)
     return ((value, value.name_hint) for value in results if value.name_hint and is_ranked(value))
 
 
-def _inline_into(caller: Operation, functions: dict[str, Operation]) -> None:
+def _inline_into(
+    caller: Operation, functions: dict[str, Operation], left: Container[str] | None = None
+) -> None:
+    """With `left`, the calls of those functions stay, and so do those of an unknown one."""
     if not caller.regions[0].blocks:
         return
     names = Names(name for _, name in _named_buffers(caller))
@@ -117,8 +142,12 @@ def _inline_into(caller: Operation, functions: dict[str, Operation]) -> None:
         arguments = list(call.operands)
         direct = call.name == "func.call"
         if (reference := call if direct else producer(arguments.pop(0), "func.constant")) is None:
+            if left is not None:
+                return None
             raise unsupported(call, "its callee is not known until run time")
-        body = body_of(functions[symbol(reference, _REFERENCES[reference.name])])
+        if (callee := symbol(reference, _REFERENCES[reference.name])) in (left or ()):
+            return None
+        body = body_of(functions[callee])
         values: dict[SSAValue, SSAValue] = dict(zip(body.args, arguments))
         for op in list(body.ops)[:-1]:
             for value, name in _named_buffers(build.insert(clone(op, values))):
@@ -126,9 +155,11 @@ def _inline_into(caller: Operation, functions: dict[str, Operation]) -> None:
         return [values[result] for result in terminator(body).operands]
 
     def erase_reference(op: Operation, _: Builder) -> Replacement:
-        if op.results[0].first_use is not None:
+        if op.results[0].first_use is None:
+            return [None]
+        if left is None:
             raise unsupported(op, "a function can only be called, not used as a value")
-        return [None]
+        return None
 
     apply_patterns(caller, [OpPattern({"func.call", "func.call_indirect"}, inline)])
     apply_patterns(caller, [OpPattern({"func.constant"}, erase_reference)])
@@ -136,10 +167,11 @@ def _inline_into(caller: Operation, functions: dict[str, Operation]) -> None:
 
 @dataclass(frozen=True)
 class InlineCalls(ModulePass):
-    """Inline every call. With an entry, keep that function alone."""
+    """Inline calls, and erase the private functions that are no longer called."""
 
     name = "inline"
     entry: str | None = None
+    """Keep only this function, and refuse a call that cannot be inlined."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         inline_calls(op, self.entry)

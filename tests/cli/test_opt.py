@@ -7,6 +7,7 @@ from xdsl.passes import ModulePass
 
 from plait.cli import opt
 from plait.dialects.base import location_of
+from plait.pipelines.registry import PASSES
 from plait.support.diagnostics import Diagnostic, note
 from plait.support.remarks import emit
 
@@ -36,8 +37,8 @@ class Spoil(ModulePass):
 
 @pytest.fixture
 def run(tmp_path, monkeypatch, capsys):
-    monkeypatch.setitem(opt.PASSES, "announce", f"{__name__}:Announce")
-    monkeypatch.setitem(opt.PASSES, "spoil", f"{__name__}:Spoil")
+    monkeypatch.setitem(PASSES, "announce", f"{__name__}:Announce")
+    monkeypatch.setitem(PASSES, "spoil", f"{__name__}:Spoil")
     monkeypatch.chdir(tmp_path)
 
     def run(text, *options):
@@ -58,8 +59,14 @@ def test_passes_run_in_order_with_their_options(run):
     "pipeline, message",
     [
         ("anounce", "unknown pass 'anounce'\nnote: did you mean 'announce'"),
-        ("announce{ward=1}", "wrong options"),
-        ("announce{", "cannot read the pipeline 'announce{': Expected argument name"),
+        ("announce{ward=1}", "has no option 'ward'\nnote: did you mean 'word'"),
+        ("announce{", "<pipeline>:1:9: error: cannot read the pipeline: the options have no"),
+        ("func.func(inline)", "'inline' runs on 'builtin.module', and not on 'func.func'"),
+        ("func.fun(cse)", "unknown op 'func.fun'\nnote: did you mean 'func.func'"),
+        ("builtin.module(cse", "expected ',' or ')'"),
+        ("tile-loops", "needs the option 'sizes'"),
+        ("tile-loops{sizes=4,x}", "takes a list of integers, and not '4,x'"),
+        ("translate-to-llvm", "takes the last MLIR level"),
         ("spoil,announce", "the pass 'spoil' made this invalid IR"),
     ],
 )
@@ -77,6 +84,7 @@ def test_a_failure_leaves_the_output_alone(run, tmp_path, pipeline, message):
         ("// expected-remark@below {{hello}}\n// expected-note @below {{the way}}", "", ""),
         ("", "// expected-remark @above {{hello}}", ""),
         ("", "// expected-remark @-1 {{hello}}", ""),
+        ("// expected-remark-re @+1 {{h{{[aeiou]l+}}o}}", "", ""),
         ("", "", "in.mlir:2:1: error: unexpected remark: hello"),
         ("// expected-remark {{hello}}", "", 'expected remark "hello" was not produced'),
         ("// expected-error @+1 {{hello}}", "", 'expected error "hello" was not produced'),
@@ -94,5 +102,6 @@ def test_help_describes_the_passes(run, capsys):
     with pytest.raises(SystemExit):
         run("", "--help")
     lines = [line.split(maxsplit=1) for line in capsys.readouterr().out.splitlines()]
-    assert ["announce", "Remarks on each function."] in lines
-    assert ["spoil", __doc__] in lines
+    assert ["--announce", "Remarks on each function."] in lines
+    assert ["word=", "(a string, by default hello)"] in lines
+    assert ["--spoil", __doc__] in lines

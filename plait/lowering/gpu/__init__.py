@@ -9,7 +9,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import cast
 
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
 from plait.dialects import gpu
@@ -25,7 +28,6 @@ from plait.lowering.gpu.flatten import flatten_memrefs
 from plait.lowering.gpu.ids import expand_ids
 from plait.lowering.gpu.kernels import host_functions
 from plait.lowering.gpu.legality import check_ops
-from plait.lowering.gpu.lower_affine import lower_affine
 from plait.lowering.gpu.outlining import outline_kernels
 from plait.lowering.gpu.placement import place_memory, written_buffers
 from plait.lowering.gpu.plain_scf import make_scf_plain
@@ -34,11 +36,13 @@ from plait.lowering.gpu.results import pass_results_out, require_passable
 from plait.lowering.gpu.specialization import specialize_kernels
 from plait.lowering.gpu.storage import widen_storage
 from plait.lowering.gpu.synchronous import make_synchronous
+from plait.lowering.markers import LOWERED
 from plait.support.arguments import Parameter
 from plait.support.diagnostics import note
 from plait.support.errors import ScheduleError
 from plait.support.names import Names
 from plait.transforms.inline_calls import inline_calls, inline_in_kernels, references_in
+from plait.transforms.lower_affine import lower_affine
 from plait.transforms.lower_fixed import lower_fixed
 
 Sizes = tuple[int | None, int | None, int | None]
@@ -102,6 +106,7 @@ def lower_written(module: Operation, entry: str) -> Written:
         specialize_kernels(module)
     use_ranges(module)
 
+    function.attributes[LOWERED] = UnitAttr()
     launches = (gpu.launch_of(op) for op in function.walk() if op.name == "gpu.launch_func")
     grids = [(_sizes(launch.grid), _sizes(launch.block)) for launch in launches]
     return Written(parameters, results, written, grids)
@@ -130,3 +135,14 @@ def _parameters(op: Operation, values: Iterable[SSAValue], stem: str) -> list[Pa
 
 def _sizes(values: Sequence[SSAValue]) -> Sizes:
     return cast(Sizes, tuple(map(constant_integer, values)))
+
+
+@dataclass(frozen=True)
+class LowerGpu(ModulePass):
+    """Lower a hand-written gpu program to outlined kernels on flat memrefs, with checks."""
+
+    name = "lower-gpu"
+    entry: str = "main"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        lower_written(op, self.entry)

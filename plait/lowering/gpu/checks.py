@@ -18,8 +18,8 @@ from plait.dialects import gpu
 from plait.dialects.attributes import KeywordAttr
 from plait.dialects.base import ints, unsupported
 from plait.dialects.shapes import INDEX, element_of, is_memref, rank_of, shape_of
-from plait.lowering.gpu.integers import Integers, described, lowers
 from plait.lowering.gpu.kernels import launched_kernels
+from plait.transforms.integers import Integers, described, lowers
 from plait.transforms.patterns import apply_patterns
 
 DIVISIONS = frozenset(

@@ -19,9 +19,9 @@ from plait.dialects.base import ints, set_name, unsupported
 from plait.dialects.shapes import Mixed, element_name, is_memref, rank_of, shape_of
 from plait.dialects.structure import ancestors, body_of, integer
 from plait.lowering.gpu.ids import thread_count, thread_number, warp_count
-from plait.lowering.gpu.integers import Integers, Values, lowers
 from plait.lowering.gpu.kernels import add_workgroup_memory
 from plait.targets.gpu import MOST_THREADS, WARP
+from plait.transforms.integers import Integers, Values, lowers
 from plait.transforms.patterns import apply_patterns
 
 

@@ -19,10 +19,10 @@ from plait.dialects.memref import is_contiguous
 from plait.dialects.shapes import Mixed, element_of, is_memref, is_tensor, shape_of
 from plait.dialects.structure import body_of, integer, terminator
 from plait.lowering.gpu.checks import require_same_shape
-from plait.lowering.gpu.integers import Integers, Values, described, lowers
 from plait.lowering.gpu.kernels import on_device
-from plait.lowering.gpu.lower_affine import apply_map
 from plait.lowering.gpu.origins import Origins
+from plait.transforms.integers import Integers, Values, described, lowers
+from plait.transforms.lower_affine import apply_map
 from plait.transforms.patterns import apply_patterns
 
 

@@ -13,9 +13,9 @@ from xdsl.ir import Operation
 from plait.dialects import gpu
 from plait.dialects.base import unsupported
 from plait.dialects.shapes import Mixed
-from plait.lowering.gpu.integers import Integers, lowers
 from plait.lowering.gpu.kernels import set_launch
 from plait.targets.gpu import WARP
+from plait.transforms.integers import Integers, lowers
 from plait.transforms.patterns import apply_patterns
 
 

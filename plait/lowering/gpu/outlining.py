@@ -15,7 +15,6 @@ from plait.dialects import gpu
 from plait.dialects.base import create, location_of, segment_sizes, set_name, unsupported
 from plait.dialects.shapes import INDEX
 from plait.dialects.structure import body_of, inner_ops, symbol, used_from_above
-from plait.lowering.gpu.integers import Integers
 from plait.lowering.gpu.kernels import (
     Kernel,
     add_workgroup_memory,
@@ -26,6 +25,7 @@ from plait.lowering.gpu.kernels import (
 )
 from plait.lowering.gpu.specialization import specialize_kernels
 from plait.support.names import Names
+from plait.transforms.integers import Integers
 
 _IDS = ("block_id", "thread_id", "grid_dim", "block_dim", "cluster_id", "cluster_dim_blocks")
 """What a launch's block arguments stand for, three at a time."""

@@ -9,7 +9,7 @@ from xdsl.ir import Operation
 from plait.dialects.base import ints, segments, unsupported
 from plait.dialects.shapes import INDEX, Mixed, mixed
 from plait.dialects.structure import body_of, terminator
-from plait.lowering.gpu.integers import Integers, Values, lowers
+from plait.transforms.integers import Integers, Values, lowers
 from plait.transforms.patterns import apply_patterns
 
 

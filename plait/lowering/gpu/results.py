@@ -15,8 +15,8 @@ from plait.dialects.base import segment_sizes, set_name, unsupported
 from plait.dialects.scalars import scalar_name
 from plait.dialects.shapes import DYNAMIC, element_of, is_memref, shape_of
 from plait.dialects.structure import body_of, data, terminator
-from plait.lowering.gpu.integers import Integers
 from plait.lowering.gpu.kernels import host_functions
+from plait.transforms.integers import Integers
 
 _RESULT = "bufferize.result"
 

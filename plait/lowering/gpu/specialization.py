@@ -16,8 +16,8 @@ from xdsl.rewriter import InsertPoint
 from plait.dialects import gpu
 from plait.dialects.base import clone, int_array, location_of, set_name
 from plait.dialects.structure import body_of, constant_integer, producer
-from plait.lowering.gpu.integers import Integers
 from plait.lowering.gpu.kernels import Kernel, launched_kernels
+from plait.transforms.integers import Integers
 
 
 def specialize_kernels(module: Operation) -> None:

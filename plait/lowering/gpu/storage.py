@@ -18,8 +18,8 @@ from plait.dialects.scalars import numpy_type, scalar_type
 from plait.dialects.shapes import element_name, element_of, is_memref, is_ranked
 from plait.dialects.structure import body_of, integer
 from plait.lowering.gpu.checks import ACCESSES, MASKED_ACCESSES, place_of
-from plait.lowering.gpu.integers import Integers, Values, lowers
 from plait.lowering.to_scf.memory import stored_element
+from plait.transforms.integers import Integers, Values, lowers
 from plait.transforms.lower_fixed.types import retype
 from plait.transforms.patterns import apply_patterns
 from plait.transforms.to_loop.memrefs import atomic_op

@@ -8,8 +8,8 @@ from xdsl.rewriter import Rewriter
 
 from plait.dialects.base import segment_sizes, segments, unsupported
 from plait.dialects.structure import constant_integer
-from plait.lowering.gpu.integers import Integers, Values, lowers
 from plait.lowering.gpu.unused import erase_unused
+from plait.transforms.integers import Integers, Values, lowers
 from plait.transforms.patterns import apply_patterns
 
 

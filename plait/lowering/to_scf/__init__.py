@@ -20,6 +20,7 @@ from plait.dialects.module import Module
 from plait.dialects.scalars import numpy_type
 from plait.dialects.shapes import INDEX
 from plait.lowering.load_time import phases
+from plait.lowering.markers import LOWERED
 from plait.lowering.to_scf.code import Code, type_of
 from plait.lowering.to_scf.loops import Nests
 from plait.lowering.to_scf.memory import memory_type, stored_element
@@ -124,6 +125,7 @@ class ModuleBuilder:
             returned.append(storage.memory)
             returned += [code.affine(size, scope) for size in buffer.shape if size.terms]
         self._add_function(program.name, code, returned)
+        self._ops[-1].attributes[LOWERED] = builtin.UnitAttr()
 
     def _add_function(
         self, name: str, code: Code, results: Sequence[SSAValue] = (), private: bool = False

@@ -36,31 +36,6 @@ func.func private @identity(%x: f32) -> f32 {
 
 // -----
 
-func.func @again() {
-  // expected-error @+1 {{it is recursive (@again calls @again)}}
-  call @again() : () -> ()
-  return
-}
-
-// -----
-
-func.func private @elsewhere()
-func.func @main() {
-  // expected-error @+1 {{@elsewhere is only declared}}
-  call @elsewhere() : () -> ()
-  return
-}
-
-// -----
-
-func.func @main(%f: () -> ()) {
-  // expected-error @+1 {{its callee is not known until run time}}
-  func.call_indirect %f() : () -> ()
-  return
-}
-
-// -----
-
 func.func private @layer() {
   // expected-error @+1 {{cannot schedule inside @layer}}
   sched.inline "fill0"

@@ -12,7 +12,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from plait.dialects.base import unsupported
 from plait.dialects.memref import has_default_layout
 from plait.dialects.shapes import DYNAMIC, INDEX, Mixed, Typed, element_of, is_memref, shape_of
-from plait.lowering.gpu.integers import Integers, described, known
+from plait.transforms.integers import Integers, described, known
 
 NO_SPACE = builtin.NoneAttr()
 

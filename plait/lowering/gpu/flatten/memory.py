@@ -17,8 +17,8 @@ from plait.dialects.structure import integer
 from plait.lowering.gpu.checks import ACCESSES, SCALAR_ACCESSES, place_of
 from plait.lowering.gpu.flatten.descriptors import Descriptor, checked_count, flat_type
 from plait.lowering.gpu.flatten.rewriter import Flattener, flattens
-from plait.lowering.gpu.integers import described, known
 from plait.targets.gpu import VECTOR_BYTES
+from plait.transforms.integers import described, known
 
 
 def allocate_in_kernel(

@@ -11,7 +11,7 @@ from xdsl.rewriter import InsertPoint
 from plait.dialects.base import clone, location_of, set_name, unsupported
 from plait.dialects.shapes import Mixed, is_any_memref, is_memref
 from plait.lowering.gpu.flatten.descriptors import Descriptor
-from plait.lowering.gpu.integers import Integers
+from plait.transforms.integers import Integers
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 

@@ -33,7 +33,7 @@ from plait.lowering.gpu.flatten.descriptors import (
     row_major,
 )
 from plait.lowering.gpu.flatten.rewriter import Flattener, flattens
-from plait.lowering.gpu.integers import described, known
+from plait.transforms.integers import described, known
 
 
 @flattens("memref.cast memref.memory_space_cast memref.assume_alignment memref.distinct_objects")

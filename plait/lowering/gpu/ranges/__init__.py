@@ -20,12 +20,12 @@ from plait.dialects.base import ints, set_name
 from plait.dialects.builder import Builder
 from plait.dialects.scalars import bit_width, is_signless, scalar_name
 from plait.dialects.structure import body_of, constant_integer, integer, producer
-from plait.lowering.gpu.integers import wrapped
 from plait.lowering.gpu.ranges.arithmetic import Bounded, either, evaluate
 from plait.lowering.gpu.ranges.knowledge import Comparison, Knowledge, negated
 from plait.lowering.gpu.unused import erase_unused
 from plait.nest.affine import Affine
 from plait.targets.gpu import MOST_BLOCK, MOST_GRID
+from plait.transforms.integers import wrapped
 
 _LAUNCH = (
     ("gpu.block_id", "gpu.grid_dim", "known_grid_size", MOST_GRID),

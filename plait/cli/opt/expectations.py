@@ -11,9 +11,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from plait.support.diagnostics import Diagnostic, Location
+from plait.support.errors import PlaitError
 
 _EXPECTATION = re.compile(
-    r"expected-(?P<severity>error|warning|remark|note)\s*"
+    r"expected-(?P<severity>error|warning|remark|note)(?P<regular>-re)?\s*"
     r"(?:@(?P<place>[+-]\d+|above|below|unknown))?\s*\{\{(?P<text>.*)\}\}"
 )
 
@@ -25,15 +26,26 @@ class Expectation:
     line: int | None
     """The line that the diagnostic points at, or None if it has no location."""
     written: Location
+    is_regular: bool
+    """Whether what stands in `{{…}}` within the text is a regular expression."""
 
     def admits(self, diagnostic: Diagnostic) -> bool:
         line = diagnostic.location.line if diagnostic.location else None
         same_place = (diagnostic.severity, line) == (self.severity, self.line)
-        return same_place and self.text in diagnostic.message
+        parts = re.split(r"\{\{(.*?)\}\}", self.text) if self.is_regular else [self.text]
+        pattern = "".join(
+            f"(?:{part})" if n % 2 else re.escape(part) for n, part in enumerate(parts)
+        )
+        try:
+            return same_place and bool(re.search(pattern, diagnostic.message))
+        except re.error as error:
+            raise PlaitError(f"invalid regular expression: {error.msg}", self.written) from None
 
 
-def mismatches(text: str, filename: str, emitted: Iterable[Diagnostic]) -> list[Diagnostic]:
-    """An error for each diagnostic that was not expected, and each that never came.
+def mismatches(
+    text: str, filename: str, emitted: Iterable[Diagnostic], strict: bool = True
+) -> list[Diagnostic]:
+    """An error for each diagnostic that never came, and if `strict` each that was not expected.
 
     A note without a location is expected at its parent's line. Expecting notes is optional.
     """
@@ -42,7 +54,7 @@ def mismatches(text: str, filename: str, emitted: Iterable[Diagnostic]) -> list[
     for diagnostic in _flattened(emitted, None):
         if met := next((wanted for wanted in pending if wanted.admits(diagnostic)), None):
             pending.remove(met)
-        elif diagnostic.severity != "note":
+        elif strict and diagnostic.severity != "note":
             message = f"unexpected {diagnostic.severity}: {diagnostic.message}"
             problems.append(Diagnostic(message, diagnostic.location, notes=diagnostic.notes))
     for wanted in pending:
@@ -71,4 +83,4 @@ def _expectations(text: str, filename: str) -> Iterator[Expectation]:
         else:
             line = None if place == "unknown" else number + int(place)
         written = Location(filename, number, match.start() + 1, lines[number])
-        yield Expectation(match["severity"], match["text"], line, written)
+        yield Expectation(match["severity"], match["text"], line, written, bool(match["regular"]))

@@ -8,10 +8,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any, cast
 
-from xdsl.ir import Operation
+from xdsl.ir import Block, Operation
 from xdsl.ir.affine import (
     AffineBinaryOpExpr,
     AffineBinaryOpKind,
@@ -21,11 +22,12 @@ from xdsl.ir.affine import (
     AffineSymExpr,
 )
 
-from plait.dialects.base import ints, segments
-from plait.dialects.shapes import Mixed, element_name, mixed
+from plait.dialects.base import ints, segment_sizes, segments
+from plait.dialects.shapes import INDEX, Mixed, element_name, mixed
 from plait.dialects.structure import body_of, data, integer
-from plait.lowering.gpu.integers import Integers, Values, lowers
 from plait.nest.reductions import identity
+from plait.transforms.integers import Integers, Values, lowers
+from plait.transforms.op_pass import OpPass
 from plait.transforms.patterns import apply_patterns
 from plait.transforms.to_loop.memrefs import atomic_op
 
@@ -105,13 +107,19 @@ def _parallel(op: Operation, build: Integers) -> Values:
         for kind, result in zip(kinds, op.results)
     ]
 
-    def trip(counters: Values, totals: Values) -> Values:
-        return [
-            term if kind == "assign" else build.value(f"arith.{kind}", total, term)
-            for kind, total, term in zip(kinds, totals, build.inline(body_of(op), counters))
-        ]
-
-    return build.loops(list(zip(sides[0], sides[1], steps)), initial, trip)
+    if not steps:
+        return build.inline(body_of(op))
+    groups = [[*map(build.ssa, group)] for group in (*sides, steps, initial)]
+    body, combiners = Block(arg_types=[INDEX] * len(steps)), list[Block]()
+    for kind, result in zip(kinds, op.results):
+        combiners.append(block := Block(arg_types=[result.type] * 2))
+        with build.at(block):
+            total = block.args[1] if kind == "assign" else build.value(f"arith.{kind}", *block.args)
+            build.op("scf.reduce.return", [total])
+    with build.at(body):
+        build.op("scf.reduce", build.inline(body_of(op), body.args), blocks=combiners)
+    values = [value for group in groups for value in group]
+    return build.op("scf.parallel", values, op.result_types, segment_sizes(*groups), [body]).results
 
 
 @lowers("affine.if")
@@ -153,3 +161,13 @@ def _linearize(op: Operation, build: Integers) -> Sequence[Mixed]:
 
 def lower_affine(module: Operation) -> None:
     apply_patterns(module, [_apply, _access, _for, _parallel, _if, _delinearize, _linearize])
+
+
+@dataclass(frozen=True)
+class LowerAffine(OpPass):
+    """Rewrite the affine dialect as arith, scf, memref and vector ops."""
+
+    name = "lower-affine"
+
+    def run(self, op: Operation) -> None:
+        lower_affine(op)

@@ -1,0 +1,1 @@
+"""The general passes that upstream also has. A compile needs none of them."""
