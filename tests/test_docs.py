@@ -17,6 +17,8 @@ def examples(page):
 
 @pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=lambda page: page.name)
 def test_the_examples_run(page):
+    if "import torch" in page.read_text():
+        pytest.importorskip("torch_mlir")
     exec(compile("\n".join(examples(page)), page.name, "exec"), {})
 
 

@@ -109,7 +109,7 @@ def _parallel(op: Operation, build: Integers) -> Values:
 
     if not steps:
         return build.inline(body_of(op))
-    groups = [[*map(build.ssa, group)] for group in (*sides, steps, initial)]
+    groups = [[build.ssa(each) for each in group] for group in (*sides, steps, initial)]
     body, combiners = Block(arg_types=[INDEX] * len(steps)), list[Block]()
     for kind, result in zip(kinds, op.results):
         combiners.append(block := Block(arg_types=[result.type] * 2))

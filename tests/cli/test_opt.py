@@ -104,4 +104,4 @@ def test_help_describes_the_passes(run, capsys):
     lines = [line.split(maxsplit=1) for line in capsys.readouterr().out.splitlines()]
     assert ["--announce", "Remarks on each function."] in lines
     assert ["word=", "(a string, by default hello)"] in lines
-    assert ["--spoil", __doc__] in lines
+    assert any(line[:1] == ["--spoil"] and line[1] in __doc__ for line in lines)

@@ -84,7 +84,7 @@ class ModuleBuilder:
             properties["initial_value"] = ElementsAttr(Elements(tensor, flat))
         if buffer.role == "constant":
             properties["constant"] = builtin.UnitAttr()
-        self._ops.append(create("memref.global", properties=properties))
+        self._ops.append(create("memref.global", (), (), properties, (), self.program.location))
         self._globals[buffer.name] = symbol, type, shape
 
     def _with_globals(self, code: Code, scope: Scope, body: Body) -> Scope:

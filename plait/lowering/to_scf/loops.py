@@ -54,6 +54,7 @@ class Numbering(NamedTuple):
 class Nests:
     def __init__(self, code: Code, program: Program, target: Target) -> None:
         self.code, self.program, self.target = code, program, target
+        code.location = code.location or program.location
 
     def body(self, body: Body, scope: Scope) -> None:
         """A body may be emitted again beside itself, with other values for its symbols."""
@@ -107,6 +108,9 @@ class Nests:
 
     def node(self, node: Node, scope: Scope) -> None:
         code = self.code
+        code.location = next(
+            (s.location for s in reversed(node.stages) if s.location), code.location
+        )
         match node:
             case Stage():
                 emit_stage(code, scope, node, self.program.numerics == "relaxed")

@@ -1,0 +1,110 @@
+"""torch.compile(model, backend="plait") against eager."""
+
+import numpy as np
+import pytest
+
+import plait
+from plait import te
+
+torch = pytest.importorskip("torch")
+pytest.importorskip("torch_mlir")
+nn, functional = torch.nn, torch.nn.functional
+
+
+@pytest.fixture(autouse=True)
+def fresh():
+    torch.compiler.reset()
+    torch.manual_seed(0)
+    with torch.no_grad():
+        yield
+
+
+def compiled(model, **options):
+    return torch.compile(model, backend="plait", fullgraph=True, **options)
+
+
+def assert_matches(ours, model, *inputs):
+    torch.testing.assert_close(ours(*inputs), model(*inputs), rtol=1e-4, atol=1e-4)
+
+
+def network():
+    layers = nn.Conv2d(3, 8, 3, padding=1), nn.BatchNorm2d(8), nn.ReLU(), nn.MaxPool2d(2)
+    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(128, 5)).eval()
+
+
+@pytest.mark.parametrize("freeze", [False, True])
+def test_changed_weights_and_new_sizes(freeze):
+    model = network()
+    ours = compiled(model, options={"freeze": freeze})
+    for batch in (2, 2, 5, 7):
+        assert_matches(ours, model, torch.randn(batch, 3, 8, 8))
+        model[0].weight.mul_(1.5)
+        model[1].running_mean.add_(0.1)
+    model[5].weight = nn.Parameter(torch.randn(5, 128))
+    assert_matches(ours, model, torch.randn(7, 3, 8, 8))
+
+
+def test_a_transformer_layer_at_several_lengths():
+    model = nn.TransformerEncoderLayer(16, 2, 32, batch_first=True).eval()
+    ours = compiled(model)
+    for length in (5, 9, 11):
+        assert_matches(ours, model, torch.randn(2, length, 16))
+
+
+FUNCTIONS = {
+    "scan": lambda x: x.cumsum(1),
+    "sort": lambda x: tuple(x.sort(dim=1)),
+    "topk": lambda x: tuple(x.topk(2)),
+    "scatter": lambda x: x.scatter_add(1, x.argmax(1, keepdim=True), x),
+    "attention": lambda x: functional.scaled_dot_product_attention(*[x[None, None]] * 3),
+    "causal": lambda x: functional.scaled_dot_product_attention(
+        *[x[None, None]] * 3, is_causal=True
+    ),
+    "views": lambda x: (x, x.t(), (x + 1).t(), x.shape[0]),
+    "types": lambda x: (x > 0, x.long(), x.double().sum(), x.bfloat16() * 2, x.half()),
+}
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_functions(name):
+    assert_matches(compiled(FUNCTIONS[name]), FUNCTIONS[name], torch.randn(4, 6))
+
+
+def test_strided_inputs_and_updates_in_place():
+    def step(x, y):
+        return x.add_(y).relu()
+
+    for view in (lambda t: t.t(), lambda t: t[:, ::2], lambda t: t):
+        x, y = torch.randn(6, 6), view(torch.randn(6, 6))
+        mine = x.clone()
+        torch.testing.assert_close(compiled(step)(view(mine), y), step(view(x), y))
+        torch.testing.assert_close(mine, x)
+
+
+def test_a_call_with_gradients_enabled_works_until_they_are_asked_for():
+    model, x = network(), torch.randn(2, 3, 8, 8)
+    with torch.enable_grad():
+        y = compiled(model)(x)
+        torch.testing.assert_close(y, model(x))
+        with pytest.raises(plait.PlaitError, match="computes no gradients"):
+            y.sum().backward()
+
+
+def test_an_op_that_cannot_be_compiled_is_named():
+    with pytest.raises(plait.PlaitError, match=r"cannot compile aten\.\w*linalg_cholesky"):
+        compiled(lambda x: torch.linalg.cholesky(x @ x.t()) + 1)(torch.eye(3))
+
+
+def test_an_unknown_option_names_the_nearest():
+    with pytest.raises(Exception, match="did you mean 'numerics'"):
+        compiled(network(), options={"numeric": "relaxed"})(torch.randn(2, 3, 8, 8))
+
+
+def test_a_kernel_writes_into_a_tensor_with_no_copy():
+    x = te.placeholder((5,), name="x")
+    kernel, out = (
+        plait.compile(te.module([x], [te.compute((5,), lambda i: x[i] + 1)])),
+        torch.zeros(5),
+    )
+    kernel(torch.ones(5), out=out)
+    assert np.array_equal(out, [2] * 5)
