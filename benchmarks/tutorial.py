@@ -1,14 +1,13 @@
 """Times each step of docs/scheduling.md, in turns with NumPy's version of the same program."""
 
 import re
-import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from statistics import median
 from typing import Any
 
 import numpy as np
+
+from benchmarks.timing import in_turns
 
 PAGE = Path(__file__).parents[1] / "docs" / "scheduling.md"
 
@@ -18,23 +17,13 @@ def blur(image: np.ndarray) -> np.ndarray:
     return (across[:-2] + across[1:-1] + across[2:]) / 3
 
 
-def seconds(call: Callable[[], object]) -> float:
-    time.sleep(0.2)  # The other contender's threads stop spinning.
-    times: list[float] = []
-    while len(times) < 2 or sum(times) < 0.2:
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return median(times)
-
-
 def main() -> None:
     names: dict[str, Any] = {}
     exec("\n".join(re.findall(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL)), names)
     for step, (kernel, inputs) in names["steps"].items():
         peer = blur if step.startswith("blur") else np.matmul
-        turns = [[seconds(partial(f, *inputs)) for f in (kernel, peer)] for _ in range(3)]
-        ours, theirs = map(median, zip(*turns))
+        calls = {"plait": partial(kernel, *inputs), "NumPy": partial(peer, *inputs)}
+        ours, theirs = in_turns(calls, 3 if "plain" not in step else 1).values()
         print(f"{step:24}{1e3 * ours:10.2f} ms{theirs / ours:8.2f} of NumPy's speed")
 
 

@@ -61,6 +61,14 @@ FUNCTIONS = {
         *[x[None, None]] * 3, is_causal=True
     ),
     "views": lambda x: (x, x.t(), (x + 1).t(), x.shape[0]),
+    "bytes": lambda x: (
+        (y := (x * 20 + 128).byte()).float(),
+        y > 130,
+        y <= y[0],
+        y * 3 - 1,
+        y + x,
+        y * 0.5,
+    ),
     "types": lambda x: (x > 0, x.long(), x.double().sum(), x.bfloat16() * 2, x.half()),
 }
 
@@ -93,6 +101,11 @@ def test_a_call_with_gradients_enabled_works_until_they_are_asked_for():
 def test_an_op_that_cannot_be_compiled_is_named():
     with pytest.raises(plait.PlaitError, match=r"cannot compile aten\.\w*linalg_cholesky"):
         compiled(lambda x: torch.linalg.cholesky(x @ x.t()) + 1)(torch.eye(3))
+
+
+def test_what_torch_mlir_gets_wrong_on_uint8_is_refused():
+    with pytest.raises(plait.PlaitError, match=r"cannot compile aten\.max.*uint8"):
+        compiled(lambda x: x.max())(torch.arange(200).byte())
 
 
 def test_an_unknown_option_names_the_nearest():

@@ -7,6 +7,7 @@ import operator
 import re
 from typing import Any, NoReturn
 
+import torch
 from torch.fx import Graph, GraphModule, Node
 from torch_mlir import ir
 from torch_mlir.dialects.torch import register_dialect
@@ -21,11 +22,14 @@ from plait.support.errors import PlaitError, VerifyError
 _PIPELINE = """builtin.module(
     torchdynamo-export-to-torch-backend-pipeline, torch-backend-to-linalg-on-tensors-backend-pipeline
 )"""
+_SAFE_ON_BYTES = "_to_copy _unsafe_view clone copy sym_size".split()
 _FRAME = re.compile(r'File "([^"]+)", line (\d+),.*\n?( *)(.*)')
 
 
 def import_graph(graph: GraphModule) -> ModuleOp:
     """The graph as `@main`. `fx.stateless_fx_import` would leave a file behind when it fails."""
+    if any(map(_computes_bytes, graph.graph.nodes)):
+        raise VerifyError("torch-mlir is not reliable on uint8: convert it with .int() first")
     context: Any = ir.Context()
     register_dialect(context)
     try:
@@ -38,6 +42,17 @@ def import_graph(graph: GraphModule) -> ModuleOp:
         reason = (found[0].message if found else str(error)).partition("\n")[0]
         raise VerifyError(f"torch-mlir cannot lower it: {reason[:200]}") from None
     return read(str(importer.module))
+
+
+def _computes_bytes(node: Node) -> bool:
+    """torch-mlir takes some of these for signed, and crashes on others."""
+    operands = (operand.meta.get("val") for operand in node.all_input_nodes)
+    if node.op != "call_function" or getattr(node.target, "is_view", False):
+        return False
+    name = str(node.target).removeprefix("aten.").partition(".")[0]
+    return name not in _SAFE_ON_BYTES and any(
+        getattr(v, "dtype", None) is torch.uint8 for v in operands
+    )
 
 
 def _copy(graph: Graph) -> Graph:

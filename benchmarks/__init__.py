@@ -1,0 +1,1 @@
+"""plait's benchmarks. docs/performance.md has their method and their figures."""
