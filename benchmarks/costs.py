@@ -13,8 +13,9 @@ from benchmarks.speed import prepare
 from benchmarks.workloads import Workload
 
 _CHILD = """
-import gc, json, sys, time
+import gc, json, os, sys, time
 from pathlib import Path
+from unittest import mock
 import numpy as np
 import plait
 from plait.runtime.native import return_freed_memory
@@ -32,7 +33,8 @@ def call(kernel):
     kernel(*(np.ones(each.shape, each.dtype) for each in kernel.parameters))
 
 first, *paths = sys.argv[1:]
-call(compiled(first)[0])
+with mock.patch.dict(os.environ, PLAIT_CACHE="off"):
+    call(compiled(first)[0])
 for path in paths:
     before = resident()
     kernel, seconds = compiled(path)
@@ -58,14 +60,13 @@ def report(workloads: Mapping[str, Workload]) -> None:
                 *map(json.loads, subprocess.check_output(command, cwd=folder, env=env).splitlines())
             ]
 
-        print("| Compile | Empty cache, s | Warm cache, s | Weights, MB | Held after a call, MB |")
-        print("|---|--:|--:|--:|--:|")
+        print("| Program | Cold, s | Warm, s | Weights, MB | Warm growth, MB | Cold growth, MB |")
+        print("|---|--:|--:|--:|--:|--:|")
         kernels = [name for name in workloads if not weights[name]]
         cold, warm = (median(seconds for seconds, _ in run(*kernels)) for _ in range(2))
-        print(f"| Median of {len(kernels)} kernels | {cold:.2f} | {warm:.3f} | | |")
+        print(f"| Median of {len(kernels)} kernels | {cold:.2f} | {warm:.3f} | | | |")
         for name in filter(weights.get, workloads):
-            [(cold, held)], [(warm, _)] = run(name), run(name)
-            print(
-                f"| {name} | {cold:.2f} | {warm:.3f} | {weights[name] / 1e6:.1f} | {held / 1e6:.1f} |"
-            )
+            [(cold, grown)], [(warm, held)] = run(name), run(name)
+            sizes = " | ".join(f"{size / 1e6:.1f}" for size in (weights[name], held, grown))
+            print(f"| {name} | {cold:.2f} | {warm:.3f} | {sizes} |")
     print()

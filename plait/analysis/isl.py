@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
 
 import islpy
 
-from plait.nest.affine import Affine, remembered
+from plait.nest.affine import Affine
 from plait.support.diagnostics import note
 from plait.support.errors import ScheduleError
+from plait.support.remembering import remembered
 
 QUOTA = 400_000
 """isl operations for one part, which is about a second's work."""
@@ -115,7 +115,7 @@ def _solve(constraints: tuple[Affine, ...], *unless: tuple[Affine, ...]) -> Poin
 _THREAD = threading.local()
 
 
-@lru_cache(maxsize=65536)
+@remembered
 def _sample(count: int, inside: str, excluded: tuple[str, ...]) -> tuple[int, ...] | None:
     if not hasattr(_THREAD, "context"):
         _THREAD.context = islpy.Context()

@@ -14,7 +14,7 @@ from plait.api.origin import LARGE_BYTES, KeptText, Origin
 from plait.runtime import Executable, GpuExecutable, ptx
 from plait.runtime.cuda import Card, present_target
 from plait.runtime.simulator import Simulator
-from plait.support import disk_cache, remarks
+from plait.support import disk_cache, remarks, remembering
 from plait.support.diagnostics import Diagnostic
 from plait.support.errors import CallError, PlaitError, TargetError
 from plait.targets import CpuTarget, Target, host, resolve
@@ -46,7 +46,9 @@ def compile(
         artifact, plan = _compiled(origin, machine, numerics, auto)
         if key:
             disk_cache.store(key, artifact)
-        plan = plan if artifact.weight_bytes < LARGE_BYTES else origin.kept()
+        if artifact.weight_bytes >= LARGE_BYTES:
+            plan = origin.kept()
+            remembering.forget()
         return Kernel(artifact, plan)
 
 

@@ -9,18 +9,12 @@ Equal expressions are one object, so comparing and hashing cost nothing, and res
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from functools import lru_cache
 from math import gcd
 from threading import RLock
-from typing import NamedTuple, TypeVar, cast
+from typing import NamedTuple
 from weakref import WeakValueDictionary
 
-Function = TypeVar("Function", bound=Callable[..., object])
-
-
-def remembered(function: Function) -> Function:
-    """For a pure function of expressions. A compile asks the same few questions over and over."""
-    return cast(Function, lru_cache(maxsize=1 << 14)(function))
+from plait.support.remembering import remembered
 
 
 class Quotient(NamedTuple):

@@ -11,8 +11,9 @@ from itertools import product
 from math import inf
 from typing import NamedTuple
 
-from plait.nest.affine import Affine, normalized, relaxed, remembered, solved_for
+from plait.nest.affine import Affine, normalized, relaxed, solved_for
 from plait.nest.facts import Facts, weeded
+from plait.support.remembering import remembered
 
 
 class Bounds(NamedTuple):

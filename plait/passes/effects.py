@@ -40,7 +40,8 @@ def effect_of(op: Operation) -> Effect:
     if not isinstance(op, TableOp):
         is_free = not isinstance(op, UnregisteredOp) and is_side_effect_free(op)
         return "none" if is_free else "any"
-    found = {_own_effect(op), *map(effect_of, inner_ops(op))} - {"none"}
+    found: set[Effect] = {_own_effect(op), *map(effect_of, inner_ops(op))}
+    found.discard("none")
     return "any" if len(found) > 1 else found.pop() if found else "none"
 
 

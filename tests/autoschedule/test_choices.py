@@ -46,7 +46,8 @@ def test_a_product_and_its_epilogue_are_one_kernel(shape):
 
 
 def test_a_panel_that_all_the_threads_need_is_packed_once():
-    report = scheduled(dense(130, 40, 1500)).report
+    scheduled(module := dense(130, 40, 1500))
+    report = plait.compile(module, target=AVX512, threads=2).report
     assert report.launches == 2
     assert report.buffers["product"][0] < 130
 

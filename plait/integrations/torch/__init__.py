@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch import config
-from torch._functorch.aot_autograd import make_boxed_func
+from torch._functorch._aot_autograd.utils import make_boxed_func
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._guards import TracingContext
 from torch.fx import GraphModule

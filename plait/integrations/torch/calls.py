@@ -89,7 +89,8 @@ class _Call:
         weights: Collection[int],
     ) -> None:
         inputs = [node.meta["val"] for node in graph.graph.find_nodes(op="placeholder")]
-        outputs = [node.meta["val"] for node in graph.graph.output_node().args[0]]
+        returned: Any = graph.graph.output_node().args[0]
+        outputs = [node.meta["val"] for node in returned]
         self._frozen = {n: (arguments[n], _version(arguments[n])) for n in weights}
         self._passed = {
             n: layout_of(each, not free_symbols(inputs[n])) if isinstance(each, Tensor) else None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 from xdsl.dialects import builtin
@@ -71,7 +72,7 @@ def _replacement(
 ) -> SSAValue:
     name, shape = argument.name_hint, shape_of(argument)
     if isinstance(how, np.ndarray):
-        value = ElementsAttr(Elements(argument.type, how))
+        value = ElementsAttr(Elements(cast(builtin.TensorType, argument.type), how))
         constant = build.value("arith.constant", type=argument.type, value=value)
         set_name(constant, name)
         return constant

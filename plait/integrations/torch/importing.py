@@ -1,4 +1,4 @@
-# pyright: reportMissingImports=false
+# pyright: reportMissingImports=false, reportAttributeAccessIssue=false
 """Takes an FX graph through torch-mlir to a module, or finds the op that stands in the way."""
 
 from __future__ import annotations
@@ -20,7 +20,8 @@ from plait.support.diagnostics import Location, note
 from plait.support.errors import PlaitError, VerifyError
 
 _PIPELINE = """builtin.module(
-    torchdynamo-export-to-torch-backend-pipeline, torch-backend-to-linalg-on-tensors-backend-pipeline
+    torchdynamo-export-to-torch-backend-pipeline,
+    torch-backend-to-linalg-on-tensors-backend-pipeline
 )"""
 _SAFE_ON_BYTES = "_to_copy _unsafe_view clone copy sym_size".split()
 _FRAME = re.compile(r'File "([^"]+)", line (\d+),.*\n?( *)(.*)')
