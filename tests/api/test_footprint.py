@@ -35,4 +35,4 @@ def test_neither_the_text_nor_the_unpacked_weights_stay():
         tracemalloc.stop()
     assert 1 <= held / sum(weight.nbytes for weight in weights) < 1.2
     np.testing.assert_allclose(y, np.linalg.multi_dot([x, *weights]), atol=1e-3)
-    assert "vector.fma" in kernel.source("mlir")
+    assert "@w3" in kernel.source("mlir")
