@@ -1,6 +1,10 @@
 """The Python examples of each page run, in order, as one script. They hold their own assertions."""
 
 import re
+import runpy
+import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -30,6 +34,19 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
+
+
+def test_the_generated_reference_is_current():
+    tool = runpy.run_path(str(ROOT / "tools" / "write_reference.py"))
+    assert tool["PAGE"].read_text() == tool["page"](), "run tools/write_reference.py"
+
+
+def test_the_guide_s_lit_test_passes(tmp_path):
+    [text] = re.findall(r"```mlir\n(.*?)```", (ROOT / "docs" / "extending.md").read_text(), re.S)
+    (path := tmp_path / "example.mlir").write_text(text)
+    command = text.partition("\n")[0].removeprefix("// RUN:").replace("%s", shlex.quote(str(path)))
+    scripts = {"PATH": str(Path(sys.executable).parent)}
+    subprocess.run(["/bin/bash", "-o", "pipefail", "-c", command], check=True, env=scripts)
 
 
 def test_the_reference_has_every_directive():

@@ -24,6 +24,7 @@ class AutoSchedule(ModulePass):
     name = "auto-schedule"
     target: str = "cpu"
     threads: int | None = None
+    """By default, one for each of this host's cores."""
     numerics: str | None = None
     """By default, what the function records."""
     remarks: bool = False

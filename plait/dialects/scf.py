@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from xdsl.dialects import builtin
 from xdsl.ir import Operation
 
-from plait.dialects.base import define, ints, invalid, require, segments
+from plait.dialects.base import ints, invalid, require, segments
 from plait.dialects.shape_checks import expect_mixed
 from plait.dialects.shapes import DYNAMIC, INDEX
 from plait.dialects.signature import (
@@ -87,9 +87,7 @@ def _check_forall(op: Operation) -> None:
 
 def _check_in_parallel(op: Operation) -> None:
     """The one op whose block has no terminator."""
-    require(not (op.operands or op.results), op, "takes no operands, and has no results")
-    blocks = [len(region.blocks) for region in op.regions]
-    require(blocks == [1] and not body_of(op).args, op, "needs one block, without arguments")
+    require(not body_of(op).args, op, "needs one block, without arguments")
 
 
 define_op(
@@ -131,4 +129,4 @@ define_op("scf.yield", "any* ->", traits=TERMINATOR)
 define_op("scf.condition", "bool any* ->", traits=TERMINATOR)
 define_op("scf.reduce", "any* ->", _check_reduce, regions="scf.reduce.return*", traits=TERMINATOR)
 define_op("scf.reduce.return", "any ->", traits=TERMINATOR)
-define("scf.forall.in_parallel", _check_in_parallel, *TERMINATOR)
+define_op("scf.forall.in_parallel", "->", _check_in_parallel, regions="none", traits=TERMINATOR)

@@ -9,7 +9,7 @@ length; an op with several such groups of operands divides them by `operandSegme
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from xdsl.dialects import builtin
 from xdsl.ir import Attribute, Block, Operation, SSAValue
@@ -135,6 +135,16 @@ def _property_kind(kind: str | Kind) -> Kind:
     return array_of(_property_kind(kind[1:-1])) if kind[0] == "[" else _PROPERTIES[kind]
 
 
+class Form(NamedTuple):
+    signature: str
+    required: tuple[str, ...]
+    regions: str
+
+
+FORMS: dict[str, Form] = {}
+"""What each op was defined with, for the reference."""
+
+
 def define_op(
     names: str,
     signature: str,
@@ -168,6 +178,7 @@ def define_op(
             check(op)
 
     define(names, verify, *traits)
+    FORMS.update(dict.fromkeys(names.split(), Form(signature, tuple(required or ()), regions)))
 
 
 class _Groups:

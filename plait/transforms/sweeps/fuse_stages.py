@@ -18,6 +18,7 @@ class FuseStages(Sweep):
 
     name = "fuse-stages"
     inline: bool = True
+    """Whether to try `inline` first. It does not weigh the work that is repeated."""
     depth: int = 1
     """How many of a reader's loops a producer may enter. It takes the deepest that is legal."""
 
