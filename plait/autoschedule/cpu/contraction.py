@@ -9,7 +9,7 @@ parallel for each panel of lanes:      pack the panel
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from math import prod
+from math import gcd, prod
 
 from plait.autoschedule.cpu.inner import runs_down_columns, share_of_row, vectorize_map
 from plait.autoschedule.cpu.products import Tile
@@ -18,6 +18,9 @@ from plait.autoschedule.survey import Survey
 
 _STREAMS = 16
 """A hardware prefetcher follows about this many rows at once."""
+
+_SMALL_TILE = 16
+"""Accumulators up to which a loop's own counting takes a share of the time."""
 
 _FEWEST_ROWS = 48
 """Rows that a packed panel must serve, for packing it again to be worth another task."""
@@ -200,8 +203,9 @@ class Contraction:
         if tile.row_axis:
             tiles, rows = write("split", loops[tile.row_axis], tile.rows)
             others, unrolled = [*others, tiles], [rows, vectors]
+        few = self._few_terms(terms)
         write.order(self.name, [*outside, *others, *terms, *unrolled, lanes])
-        for loop in unrolled:
+        for loop in (*few, *unrolled):
             write("unroll", loop)
         write("vectorize", lanes)
 
@@ -218,6 +222,21 @@ class Contraction:
             write("unroll", loop)
         write("vectorize", lanes)
         return outside[-1] if outside else None
+
+    def _few_terms(self, terms: list[str]) -> list[str]:
+        """A loop to unroll, if one term is too little work for a trip. `terms` gains it."""
+        survey, reduction = self.survey, self.survey.stage.reduction
+        axis = next(reversed(survey.long(reduction)), None)
+        if not (axis and survey.static[axis]) or self.tile.rows * self.tile.vectors > _SMALL_TILE:
+            return []
+        at = len(terms) - len(reduction) + reduction.index(axis)
+        length = self.run[1] if self.run and self.run[0] == axis else survey.extents[axis]
+        if length < 8:
+            return [terms[at]] if survey.extents[axis] % length == 0 else []
+        if step := next((n for n in (4, 3, 2) if gcd(length, survey.extents[axis]) % n == 0), 0):
+            terms[at : at + 1] = self.write("split", terms[at], step)
+            return [terms[at + 1]]
+        return []
 
     def _pack(self, dimension: int, loop: str) -> str:
         write, tile = self.write, self.tile
@@ -237,6 +256,12 @@ class Contraction:
             axis = survey.stage.axes[dimension]
             panels, loops[axis] = write("split", loops[axis], tile.width)
             write.order(packed, [panels, *loops.values()])
+            if tile.width & (tile.width - 1) and survey.stride(survey.loads[0], axis) == 1:
+                # One wider vector would reach into the next panel, and so be scattered.
+                loops[axis], spans[dimension] = (
+                    write("split", loops[axis], tile.lanes)[1],
+                    tile.lanes,
+                )
             is_outside = self.packed_ahead == self.name
             if is_outside and write.target.cores > 1 and survey.points() > PARALLEL_WORK:
                 write("parallel", panels)

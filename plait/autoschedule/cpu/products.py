@@ -21,6 +21,9 @@ _LATENCY, _PER_CYCLE = 4, 2
 _STRIDED_LOADS: dict[float, float] = {1: 1.3, 2: 4, 3: 6, 4: 8}
 """What a vector of an operand that is not packed costs at each small stride, in loads."""
 
+_ONE_BY_ONE = 2
+"""Cycles for each element that is gathered or scattered."""
+
 _MOST_ROWS = 14
 """Each row needs an address register."""
 
@@ -82,8 +85,12 @@ def _tiles(
                 continue
             each_load = 1 if packed is not None else _STRIDED_LOADS.get(stride, 2 * lanes)
             others = survey.points(a for a in spatial if a != axis and a not in row_axes)
-            copying = 0 if packed is None or fixed else (2 if stride == 1 else 6) / lanes
-            turning = 0 if may_turn or axis == spatial[-1] else 6 / lanes
+            # A block is turned in registers only if it spans the axis that runs through memory.
+            runs = any(survey.stride(operand, term) == 1 for term in survey.long(stage.reduction))
+            copying = 2 / lanes if stride == 1 else 6 / lanes if runs else _ONE_BY_ONE
+            copying = 0 if packed is None or fixed else copying
+            turning = 6 / lanes if spatial[-1] in row_axes else _ONE_BY_ONE
+            turning = 0 if may_turn or axis == spatial[-1] else turning
             around = others * extents[axis] * (depth * copying + reuse * turning)
             for row_axis in row_axes[-2:] or (None,):
                 length = extents[row_axis] if row_axis else 1

@@ -30,6 +30,7 @@ from plait.lowering.llvm.builder import (
     width,
 )
 from plait.lowering.llvm.emitter import Emitter, emits
+from plait.lowering.markers import RELOAD
 from plait.targets import CpuTarget
 from plait.targets.translation import ALIGNMENT, ALLOCATE, FREE
 
@@ -117,7 +118,18 @@ class Access:
 def _load(f: Emitter, op: Operation, _: Value, *indices: Value) -> Value:
     access = Access(f, op.operands[0], indices)
     type_ = like(llvm_type(op.results[0].type), access.stored)
-    return access.decode(f.builder.load(access.address, align=access.alignment_for(op), typ=type_))
+    loaded = f.builder.load(access.address, align=access.alignment_for(op), typ=type_)
+    if RELOAD in op.attributes and isinstance(f.unit.target, CpuTarget):
+        loaded.__class__ = _VolatileLoad
+    return access.decode(loaded)
+
+
+class _VolatileLoad(ir.LoadInstr):
+    """llvmlite has none."""
+
+    def descr(self, buf: list[str]) -> None:
+        super().descr(buf)
+        buf[-1] = buf[-1].replace("load", "load volatile", 1)
 
 
 @emits("memref.store", "vector.store")

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial, reduce
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from xdsl.ir import Block, SSAValue
 
@@ -21,6 +21,7 @@ from plait.lowering.to_scf.lane_reductions import CHAINS, folds_across_lanes, re
 from plait.lowering.to_scf.memory import Place, allocate, write
 from plait.lowering.to_scf.partition import WIDEST_VECTOR, peeled_parts, steady_state
 from plait.lowering.to_scf.prefetches import emit_prefetches
+from plait.lowering.to_scf.reloads import hoist_reloads
 from plait.lowering.to_scf.scope import LANE, Lanes, Scope, Storage
 from plait.lowering.to_scf.statements import Evaluator, emit_stage, guarded, narrowed
 from plait.lowering.to_scf.streams import advance
@@ -205,6 +206,10 @@ class Nests:
             )
         elif loop.kind == "vector" and depth == len(loop.ranges) - 1:
             self._vector(loop, variable, bounds, scope)
+        elif span and loop.kind == "unroll" and _shares_rings(loop, span[1], scope):
+            for value in (span[0] + trip for trip in range(span[1])):
+                inside = scope.nested().defining(variable, value)
+                guarded(self.code, inside, bounds.constraints(value), inner)
         elif span and loop.kind == "unroll":
             self._counted(loop, variable, bounds, span, scope, inner)
         elif any(LANE in bound.variables for side in bounds for bound in side):
@@ -237,12 +242,16 @@ class Nests:
         value = start + Affine.of(counter)
         inside = scope.nested().counting(counter, Bounds((Affine(0),), (Affine(count),)))
         inside = inside.defining(variable, value)
-        unroll = loop.kind == "unroll"
+        if unroll := loop.kind == "unroll":
+            inside = replace(inside, unrolled=inside.unrolled | {counter})
         if unroll and len(loop.ranges) == 1 and inside.open(bounds.constraints(value)) == []:
-            inside = with_transposed_loads(code, scope, inside, loop, counter, count)
+            inside = with_transposed_loads(code, scope, inside, loop, counter, count, self.target)
         with code.loop(code.number(0), code.number(count), unroll) as trip:
             inside.values[Affine.of(counter)] = trip
             guarded(code, inside, bounds.constraints(value), inner)
+        if unroll:
+            written = [scope.storage[name].memory for name in loop.writes if name in scope.storage]
+            hoist_reloads(cast(Block, trip.owner), [*map(code.local, written)])
 
     def _ragged(self, loop: Loop, variable: str, bounds: Bounds, scope: Scope, inner: Emit) -> None:
         """A loop whose bounds differ between lanes."""
@@ -361,6 +370,14 @@ class Nests:
             scope = scope.nested().counting(counter, Bounds((), tuple(e + 1 for e in strips.ends)))
             scope.values[Affine.of(counter)] = self.code.extreme("minsi", strips.ends, scope)
             guarded(self.code, scope, [Affine.of(counter)], partial(vector, first))
+
+
+def _shares_rings(loop: Loop, trips: int, scope: Scope) -> bool:
+    """Whether a few trips read folded storage. Such a loop is unrolled here: LLVM would not see
+    through the remainders, and would load and compute again what the trips share."""
+    stored = (scope.storage.get(name) for name in loop.reads)
+    is_short = trips <= 4 and all(isinstance(node, Stage) for node in loop.body)
+    return is_short and bool(scope.lanes) and any(each and each.folds for each in stored)
 
 
 def _has_vector_loop(body: Body) -> bool:

@@ -12,6 +12,7 @@ from xdsl.ir import Attribute, SSAValue
 from plait.dialects.base import segment_sizes
 from plait.dialects.scalars import numpy_type
 from plait.dialects.shapes import DYNAMIC
+from plait.lowering.markers import RELOAD
 from plait.lowering.to_scf.code import Code, type_of
 from plait.lowering.to_scf.scope import LANE, Lanes, Scope, Storage
 from plait.nest.affine import Affine, negation
@@ -95,6 +96,10 @@ class Place:
                 total = apply("arith.addi", (scaled, position), "index")
         return total
 
+    def is_in_unrolled_window(self) -> bool:
+        """Whether two unrolled loops move it along one axis, so that their trips overlap."""
+        return any(len(i.variables & self.scope.unrolled) > 1 for i in self.indices)
+
     def is_inside(self) -> bool:
         """Whether every lane's cell exists and may be touched, on or off."""
         proves = self.scope.facts.proves
@@ -151,7 +156,10 @@ def _read_stored(code: Code, place: Place, evaluate: Evaluate, stored: str) -> S
         at = evaluate(first)
 
         def load() -> SSAValue:
-            return code.value("memref.load", memory, at, type=type_of(stored))
+            made = code.op("memref.load", [memory, at], [type_of(stored)])
+            if lanes and place.is_in_unrolled_window():
+                made.attributes[RELOAD] = builtin.UnitAttr()
+            return made.results[0]
 
         if mask is None or (lanes and lanes.some):
             return load()

@@ -86,6 +86,8 @@ class Scope:
     staged: Mapping[Expr, Expr] = field(default_factory=dict)
     """Loads that are served from a transposed copy, and the loads of that copy."""
     streams: tuple[Stream, ...] = ()
+    unrolled: frozenset[str] = frozenset()
+    """The counters of the unrolled loops around here."""
     detours: int = 0
     """How many times the path here took the general version of a loop body."""
     untested: tuple[Affine, ...] = ()

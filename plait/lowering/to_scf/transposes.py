@@ -6,10 +6,12 @@ trips together read a block of whole rows, so it is loaded row by row and shuffl
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from xdsl.ir import SSAValue
 
+from plait.dialects.scalars import numpy_type
 from plait.lowering.to_scf.code import Code, type_of
 from plait.lowering.to_scf.memory import Place, allocate, stored_element
 from plait.lowering.to_scf.scope import LANE, Lanes, Scope, Storage
@@ -18,10 +20,11 @@ from plait.nest.affine import Affine
 from plait.nest.expr import Expr, index, load
 from plait.nest.folding import rewrite
 from plait.nest.tree import Buffer, Loop, Stage
+from plait.targets import CpuTarget, Target
 
 
 def with_transposed_loads(
-    code: Code, outside: Scope, inside: Scope, loop: Loop, counter: str, count: int
+    code: Code, outside: Scope, inside: Scope, loop: Loop, counter: str, count: int, target: Target
 ) -> Scope:
     """Emit the transpositions, and return `inside` with their loads redirected."""
     lanes = outside.lanes
@@ -38,7 +41,7 @@ def with_transposed_loads(
             if strided in inside.staged or strided.attribute in loop.writes | inside.private:
                 continue
             if _runs_along(strided, counter, inside):
-                inside = _staged(code, outside, inside, strided, counter, count, rows)
+                inside = _staged(code, outside, inside, strided, counter, count, rows, target)
     return inside
 
 
@@ -90,35 +93,57 @@ def _staged(
     counter: str,
     count: int,
     lanes: list[int],
+    target: Target,
 ) -> Scope:
     width = len(lanes)
     storage = inside.storage[strided.attribute]
     element, memory = storage.buffer.element, code.local(storage.memory)
     offset, evaluate = Place(storage, strided.args, inside).offset(), Evaluator(code, outside)
-    rows: list[SSAValue] = []
-    for lane in lanes:
-        [first] = rewrite([offset], values={LANE: Affine(lane), counter: Affine(0)})
-        row = type_of(stored_element(element), count)
-        rows.append(code.value("vector.load", memory, evaluate(first), type=row))
 
-    size = count
-    if size > width:
-        rows = [
-            code.shuffle(r, r, range(at, at + width)) for r in rows for at in range(0, size, width)
-        ]
-    while size < width:
-        size *= 2
-        rows = [code.shuffle(a, b, range(size)) for a, b in zip(rows[::2], rows[1::2])]
-    # Each round parts even positions from odd ones, which moves one bit of the trip to the top.
-    for _ in range(count.bit_length() - 1):
-        pairs = list(zip(rows[::2], rows[1::2]))
-        rows = [code.shuffle(a, b, range(odd, 2 * width, 2)) for odd in (0, 1) for a, b in pairs]
+    def cells(row: int, column: int, length: int) -> SSAValue:
+        [first] = rewrite([offset], values={LANE: Affine(lanes[row]), counter: Affine(column)})
+        piece = type_of(stored_element(element), length)
+        return code.value("vector.load", memory, evaluate(first), type=piece)
+
+    # AVX2 picks from two registers in one step only within their halves.
+    has_halves = isinstance(target, CpuTarget) and target.vector_bytes == 32
+    part = min(width, 16 // numpy_type(element).itemsize) if has_halves else width
+    columns = _columns(code, cells, width, count, part)
 
     shape = (Affine(count), Affine(width))
     block = allocate(code, outside, element, shape, may_stack=True)
-    for trip, column in enumerate(rows):
+    for trip, column in enumerate(columns):
         code.op("vector.store", [column, block, code.number(trip * width)])
     buffer = Buffer(f"@block{len(inside.staged)}", element, shape)
     served = load(buffer.name, (index(counter), index(LANE)), element)
     inside = inside.holding(Storage(buffer, block, shape))
     return replace(inside, staged={**inside.staged, strided: served})
+
+
+def _columns(
+    code: Code, cells: Callable[[int, int, int], SSAValue], width: int, count: int, part: int
+) -> list[SSAValue]:
+    """Of a block of `width` rows. Loads put each row in its part of a vector, and no shuffle then
+    moves a cell out of its part."""
+    length, parts, columns = min(count, part), range(0, width, part), []
+    picks = [
+        [at + side + n for at in parts for side in (0, width) for n in range(odd, part, 2)]
+        for odd in (0, 1)
+    ]
+    for column in range(0, count, length):
+        rows = (
+            at + n + k
+            for n in range(0, part, part // length)
+            for at in parts
+            for k in range(part // length)
+        )
+        vectors, size = [cells(row, column, length) for row in rows], length
+        while size < width:
+            size *= 2
+            vectors = [code.shuffle(a, b, range(size)) for a, b in zip(vectors[::2], vectors[1::2])]
+        # Each round parts even positions from odd ones, which moves one bit of the trip to the top.
+        for _ in range(length.bit_length() - 1):
+            pairs = list(zip(vectors[::2], vectors[1::2]))
+            vectors = [code.shuffle(a, b, own) for own in picks for a, b in pairs]
+        columns += vectors
+    return columns
