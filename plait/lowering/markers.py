@@ -10,7 +10,7 @@ UNROLL = "plait.unroll"
 """On an `scf.for` with constant bounds: unroll it fully."""
 
 RELOAD = "plait.reload"
-"""On a `memref.load`: unrolled copies of it are not to share a register, of which too few are free."""
+"""On a `memref.load`: its unrolled copies are not to share a register, since too few are free."""
 
 WORKERS = "plait.workers"
 """On an `scf.parallel` from 0 by 1: each iteration is a worker, and there are at most this many."""

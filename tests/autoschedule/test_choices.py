@@ -9,6 +9,7 @@ from samples import assert_same_bits, blur, dense, normal, window
 import plait
 from plait import te
 from plait.support import remarks
+from plait.targets import host
 
 AVX512 = "cpu:x86_64-unknown-linux-gnu:skylake-avx512"
 AVX2 = "cpu:x86_64-unknown-linux-gnu:haswell"
@@ -50,6 +51,33 @@ def test_a_panel_that_all_the_threads_need_is_packed_once():
     report = plait.compile(module, target=AVX512, threads=2).report
     assert report.launches == 2
     assert report.buffers["product"][0] < 130
+
+
+def convolution(batch, channels, size, taps, outputs):
+    x = te.placeholder((batch, channels, size + taps - 1, size + taps - 1), name="x")
+    w = te.placeholder((outputs, channels, taps, taps), name="w")
+    c, r, s = (te.reduce_axis((0, n)) for n in (channels, taps, taps))
+
+    def value(n, o, y, z):
+        return te.sum(x[n, c, y + r, z + s] * w[o, c, r, s], axis=[c, r, s])
+
+    return te.module([x, w], [te.compute((batch, outputs, size, size), value, name="conv")])
+
+
+def test_an_unrolled_window_spills_no_accumulator():
+    scheduled(module := convolution(1, 32, 12, 3, 48))
+    loops = re.findall(r"\n(\.LBB\w+):\n((?:\t.*\n)*?)\tjne\t\1\n", compiled_for_avx2(module))
+    [tile] = [body for _, body in loops if "vfmadd" in body]
+    assert (tile.count("vfmadd"), tile.count("vbroadcastss"), tile.count("rsp")) == (36, 12, 0)
+
+
+def compiled_for_avx2(module):
+    return plait.compile(module, target=AVX2, threads=1).source("asm")
+
+
+def test_lanes_do_not_run_across_a_batch_that_would_be_gathered():
+    scheduled(module := convolution(24, 40, 13, 1, 24))
+    assert "vextractps" not in compiled_for_avx2(module)
 
 
 def test_a_product_of_dynamic_size():
@@ -195,3 +223,21 @@ def test_one_long_sum_is_threaded_alike_on_any_number_of_threads():
     assert "sched.parallel" in three.schedule
     assert three.report.reordered == ["half_sum"]
     assert one(values) == three(values) == pytest.approx(values.sum(dtype=np.float64) / 2, 1e-4)
+
+
+@pytest.mark.parametrize("dtype", ["i8", "f16", "f32", "f64"])
+@pytest.mark.parametrize("lanes, strip", [(4, 4), (4, 16), (8, 4), (8, 8), (16, 8), (32, 4)])
+@pytest.mark.parametrize("target", ["cpu", AVX2])
+def test_blocks_are_transposed_in_registers(target, lanes, strip, dtype):
+    if target == AVX2 and "avx2" not in host().features:
+        pytest.skip("this host cannot run it")
+    x = te.placeholder((67, 48), dtype, name="x")
+    s = plait.Schedule(te.module([x], [te.compute((48, 67), lambda i, j: x[j, i], name="t")]))
+    _, (across, down) = s.tile(["t.i", "t.j"], [strip, lanes])
+    s.reorder(down, across)
+    s.vectorize(down)
+    s.unroll(across)
+    kernel = plait.compile(s, target=target, auto=False)
+    given = normal(67, 48, dtype=kernel.parameters[0].dtype)
+    assert "vector.shuffle" in kernel.source("mlir")
+    assert np.array_equal(kernel(given), given.T)

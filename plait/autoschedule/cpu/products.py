@@ -18,6 +18,9 @@ from plait.targets import CpuTarget
 _LATENCY, _PER_CYCLE = 4, 2
 """Cycles for one multiply-add, and how many of them, or of loads, start in a cycle."""
 
+_ISSUED = 3
+"""Instructions that a core keeps up in a cycle, while another thread shares it."""
+
 _STRIDED_LOADS: dict[float, float] = {1: 1.3, 2: 4, 3: 6, 4: 8}
 """What a vector of an operand that is not packed costs at each small stride, in loads."""
 
@@ -96,7 +99,7 @@ def _tiles(
                 length = extents[row_axis] if row_axis else 1
                 for vectors, rows in _shapes(target, -(-extents[axis] // lanes), length):
                     step = sum(
-                        across * down * _step(v, r, each_load)
+                        across * down * _step(target, v, r, each_load)
                         for across, v in _pieces(-(-extents[axis] // lanes), vectors)
                         for down, r in _pieces(length, rows)
                     )
@@ -125,7 +128,10 @@ def _pieces(length: int, size: int) -> Iterator[tuple[int, int]]:
         yield 1, length % size
 
 
-def _step(vectors: int, rows: int, each_load: float) -> float:
+def _step(target: CpuTarget, vectors: int, rows: int, each_load: float) -> float:
     """Cycles for one term. Loads are never quite free, which breaks ties towards fewer."""
     loads = vectors * each_load + rows
-    return max(vectors * rows / _PER_CYCLE, loads / _PER_CYCLE, _LATENCY) + 0.1 * loads + 0.3
+    # Only AVX-512 broadcasts within a multiply-add.
+    issuing = 0 if target.has_masks else (vectors * rows + loads) / _ISSUED
+    busiest = max(vectors * rows / _PER_CYCLE, loads / _PER_CYCLE, issuing, _LATENCY)
+    return busiest + 0.1 * loads + 0.3

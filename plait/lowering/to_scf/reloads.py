@@ -1,6 +1,6 @@
 """Keeps a register tile's broadcasts in memory, when its terms are unrolled too.
 
-unrolled for s:  unrolled for row:  unrolled for vector:  acc[row, vector] += x[row + s] * w[s, vector]
+unrolled for s, row and vector:  acc[row, vector] += x[row + s] * w[s, vector]
 
 LLVM would hold each `x[row + s]` for the later terms, and spill accumulators to make room. So the
 load is marked to be made again, and is moved out of the loops that do not change it.
@@ -16,7 +16,7 @@ from plait.lowering.markers import RELOAD
 
 
 def hoist_reloads(body: Block, written: Collection[SSAValue]) -> None:
-    """Out of an unrolled loop, which has at least one trip. One that is conditional stays, unmarked."""
+    """Out of an unrolled loop, which has a trip. One that is conditional stays, unmarked."""
     loop = body.parent_op()
     assert loop is not None and loop.parent is not None
     if not (marked := [op for op in body.walk() if RELOAD in op.attributes]):
