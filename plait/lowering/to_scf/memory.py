@@ -10,10 +10,10 @@ from xdsl.dialects import builtin
 from xdsl.ir import Attribute, SSAValue
 
 from plait.dialects.base import segment_sizes
-from plait.dialects.scalars import numpy_type
+from plait.dialects.scalars import is_float, numpy_type
 from plait.dialects.shapes import DYNAMIC
 from plait.lowering.markers import RELOAD
-from plait.lowering.to_scf.code import Code, type_of
+from plait.lowering.to_scf.code import Code, type_of, width_of
 from plait.lowering.to_scf.scope import LANE, Lanes, Scope, Storage
 from plait.nest.affine import Affine, negation
 from plait.nest.expr import Expr, index
@@ -114,7 +114,8 @@ class Place:
         if lanes.constraints is None or storage.buffer.role != "temporary" or not self.is_inside():
             return False
         past = [at.attribute - room + storage.padding for at, room in self.positions()[-1:]]
-        if storage.buffer.layout is None and not storage.folds:
+        layout, axes = storage.buffer.layout, map(Affine.of, coordinates(len(self.indices)))
+        if (layout is None or set(layout) == set(axes)) and not storage.folds:
             sizes = map(scope.resolve, storage.buffer.shape)
             past += [i.affine - size for i, size in zip(self.indices, sizes) if i.affine]
         cases = (scope.facts.assuming([negation(test)]) for test in lanes.constraints)
@@ -140,12 +141,29 @@ def read(code: Code, place: Place, evaluate: Evaluate) -> SSAValue:
     stored = stored_element(element)
     value = _read_stored(code, place, evaluate, stored)
     if stored == element:
-        return value
+        return _without_leftovers(code, place, value)
     if element == "i1":
         return code.apply("arith.cmpi", (value, code.number(0, stored)), "i1", "ne")
     return code.apply(
         "arith.index_cast" if element == "index" else "arith.trunci", [value], element
     )
+
+
+def _without_leftovers(code: Code, place: Place, value: SSAValue) -> SSAValue:
+    """Zeroes the lanes that are off, where they may have loaded cells that nothing wrote. Such bits
+    are often a subnormal number, which Intel's cores multiply many times more slowly.
+
+    An accumulator is left alone: its own stage fills those cells, and a select would lengthen the
+    chain from each term to the next."""
+    buffer, lanes = place.storage.buffer, place.scope.lanes
+    if not (lanes and lanes.mask and width_of(value) and is_float(buffer.element)):
+        return value
+    if buffer.role in ("argument", "constant") or buffer.name in place.scope.updated:
+        return value
+    if not place.is_inside():
+        return value
+    choice = lanes.mask, value, code.number(0, buffer.element)
+    return code.apply("arith.select", choice, buffer.element)
 
 
 def _read_stored(code: Code, place: Place, evaluate: Evaluate, stored: str) -> SSAValue:

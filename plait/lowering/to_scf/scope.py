@@ -83,6 +83,8 @@ class Scope:
     lanes: Lanes | None = None
     private: frozenset[str] = frozenset()
     """The buffers with a cell for each lane."""
+    updated: frozenset[str] = frozenset()
+    """The buffers that the stage here stores to."""
     staged: Mapping[Expr, Expr] = field(default_factory=dict)
     """Loads that are served from a transposed copy, and the loads of that copy."""
     streams: tuple[Stream, ...] = ()
