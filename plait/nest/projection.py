@@ -15,6 +15,9 @@ from plait.nest.affine import Affine, normalized, relaxed, solved_for
 from plait.nest.facts import Facts, weeded
 from plait.support.remembering import remembered
 
+_MANY, _FEW = 64, 3
+"""Each elimination can square the number of constraints, so past `_MANY` they are thinned."""
+
 
 class Bounds(NamedTuple):
     """A value is at least each of `starts`, and below each of `ends`."""
@@ -72,7 +75,17 @@ def _without(constraints: tuple[Affine, ...], variable: str) -> tuple[Affine, ..
         both = normalized(low * -high.coefficient(variable) + high * low.coefficient(variable))
         if both.terms:
             rest.append(both)
-    return weeded(rest, lower=False)
+    found = weeded(rest, lower=False)
+    return found if len(found) <= _MANY else _thinned(found)
+
+
+def _thinned(constraints: Sequence[Affine]) -> tuple[Affine, ...]:
+    """The simplest few of each group that bounds the same variables from the same sides."""
+    groups: dict[object, list[Affine]] = {}
+    for each in sorted(constraints, key=lambda c: (len(c.terms), sum(abs(f) for _, f in c.terms))):
+        sides = frozenset((v, each.coefficient(v) > 0) for v in each.variables)
+        groups.setdefault(sides, []).append(each)
+    return tuple(each for group in groups.values() for each in group[:_FEW])
 
 
 def bounds_of(constraints: Iterable[Affine], variable: str) -> Bounds:

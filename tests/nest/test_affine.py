@@ -1,13 +1,14 @@
 """Affine forms, facts and projections, against plain evaluation."""
 
 from itertools import product
+from random import Random
 
 from hypothesis import given
 from hypothesis import strategies as st
 
 from plait.nest.affine import Affine, between, normalized
 from plait.nest.facts import Facts
-from plait.nest.projection import range_of
+from plait.nest.projection import eliminated, range_of
 
 X, Y = Affine.of("x"), Affine.of("y")
 DOMAIN = [*between(-3, X, 6), *between(X, Y, 8)]
@@ -46,6 +47,18 @@ def test_bounds_hold_at_every_point(formula):
     for x, y in POINTS:
         assert facts.minimum(form) <= formula(x, y) <= facts.maximum(form)
         assert max(at(s, x, 0) for s in starts) <= formula(x, y) < min(at(e, x, 0) for e in ends)
+
+
+def test_a_dense_system_stays_small_and_keeps_its_points():
+    names, random = "abcdef", Random(0)
+    rows = [[(name, random.randint(-9, 9)) for name in names] for _ in range(24)]
+    system = [sum((Affine.of(name) * factor for name, factor in row), Affine(30)) for row in rows]
+    projected = eliminated(system, names[2:])
+    assert 0 < len(projected) <= 64
+    for point in product((-1, 0, 1), repeat=len(names)):
+        values = dict(zip(names, map(Affine, point)))
+        if all(each.substitute(values).constant >= 0 for each in system):
+            assert all(each.substitute(values).constant >= 0 for each in projected)
 
 
 def test_an_index_that_is_split_and_joined_is_itself():
