@@ -237,6 +237,14 @@ def refusal(schedule, *steps):
             "a_local is in the same launch as c.j, but outside it",
         ),
         ([("bind", "c.j", "thread.x"), ("cache_write", "c", "c.j", "shared")], "has its own part"),
+        (
+            [
+                ("bind", "c.j", "thread.x"),
+                ("cache_read", "b", "c.k", "shared"),
+                ("cache_read", "b", "b_shared.d1", "shared"),
+            ],
+            "inside the loops that fill b_shared",
+        ),
     ],
 )
 def test_refusals(steps, message):
@@ -290,3 +298,17 @@ def test_a_cpu_refuses_what_it_would_have_to_ignore():
         getattr(s, step[0])(*step[1:])
         with pytest.raises(plait.ScheduleError, match="which a CPU does not have"):
             plait.compile(s)
+
+
+def test_the_automatic_mapping_gives_no_threads_to_a_loop_around_a_shared_cache():
+    x = te.placeholder((32, 8), name="x")
+    twice = te.compute((32, 8), lambda i, j: x[i, j] * 2, name="twice")
+    out = te.compute((32, 8), lambda i, j: twice[i, j] + twice[i, 7 - j], name="out")
+    s = plait.Schedule(te.module([x], [out]))
+    blocks, inner = s.split("out.i", 16)
+    s.bind(blocks, "block.x")
+    s.compute_at("twice", inner)
+    s.cache_read("twice", "out.j", "shared")
+    given = normal(32, 8)
+    result = plait.compile(s, target="cuda-sim")(given)
+    assert np.array_equal(result, given * 2 + given[:, ::-1] * 2)

@@ -26,6 +26,8 @@ def check_bindings(root: Node, program: Program) -> None:
             _check_bound(node, path, work)
         if isinstance(node, Loop) and node.on_blocks:
             _check_grid(node, path, work)
+        if isinstance(node, Alloc) and node.buffer in work.common:
+            _check_common(node, path, work)
         if node in work.cooperative:
             _check_cooperative(node, path, work)
         elif team := work.team(node):
@@ -95,6 +97,16 @@ def _check_in_step(node: Node, path: Path, team: Loop, work: Teamwork) -> None:
             raise ScheduleError(f"the threads would have to meet in the vector loop {node.name}")
         for outer in thread_loops(path):
             _require_steady(node, outer, "where the threads meet")
+
+
+def _check_common(alloc: Alloc, path: Path, work: Teamwork) -> None:
+    """The threads fill one cache at a time."""
+    if outer := next((node for node in path if node in work.cooperative), None):
+        name = min(outer.writes - allocated_in(outer))
+        raise ScheduleError(
+            f"{alloc.buffer} is in shared memory, inside the loops that fill {name}",
+            notes=[note('cache it outside them, or in the space "local"')],
+        )
 
 
 def _check_cooperative(node: Node, path: Path, work: Teamwork) -> None:

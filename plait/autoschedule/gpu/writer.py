@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from xdsl.ir.affine import AffineExpr, AffineMap
 
+from plait.analysis.checker.bindings import check_bindings
 from plait.autoschedule.survey import Survey
 from plait.autoschedule.writer import Writer
 from plait.nest.tree import Access
@@ -139,6 +140,8 @@ class GpuWriter(Writer):
     def require_modest(self, stage: str, shared_bytes: int = SHARED_BYTES) -> None:
         """Refuse the plan for a stage's nest if a launch of it would be too large."""
         nests = derive_node(self.program.nests[stage], self.program)
+        for nest in nests:  # The plan has not been checked yet, and only a sound launch has a size.
+            check_bindings(nest, self.program)
         for launch in Plan(derive(self.program), nests).launches.values():
             launch.require_within(self.target)
             shared, private = launch.memory()
