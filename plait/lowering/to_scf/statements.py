@@ -166,7 +166,7 @@ class Evaluator:
 def emit_stage(code: Code, scope: Scope, stage: Stage, relaxed: bool) -> None:
     def emit(scope: Scope) -> None:
         here = scope.specialised(stage)
-        scope = replace(scope, updated=frozenset(store.buffer for store in here.stores))
+        scope = replace(scope, updated=here.writes)
         evaluate = Evaluator(code, scope, reciprocals=relaxed and stage.pure)
         for check in (check for check in here.checks if check.condition is not TRUE):
             passed = evaluate(check.condition)
