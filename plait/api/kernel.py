@@ -14,6 +14,7 @@ from plait.api.origin import LARGE_BYTES, KeptText, Origin
 from plait.runtime import Executable, GpuExecutable, ptx
 from plait.runtime.cuda import Card, present_target
 from plait.runtime.simulator import Simulator
+from plait.runtime.simulator.traffic import Traffic, counted
 from plait.support import disk_cache, remarks, remembering
 from plait.support.diagnostics import Diagnostic
 from plait.support.errors import CallError, PlaitError, TargetError
@@ -140,6 +141,13 @@ class Kernel:
         from plait.api.profile import profile
 
         return profile(self._plan, args, repeat)
+
+    def traffic(self, *args: Any, blocks: int | None = None) -> list[Traffic]:
+        """What the accesses of a simulated call would cost a card. With `blocks`, each launch runs
+        only so many, and leaves the rest of its results unwritten."""
+        if isinstance(self._target, CpuTarget) or not self._target.simulated:
+            raise TargetError('only a kernel for the target "cuda-sim" counts its accesses')
+        return counted(partial(self, *args), blocks)
 
     @property
     def _plan(self) -> Plan:

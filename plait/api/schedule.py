@@ -188,6 +188,14 @@ class Schedule:
         else to "threads": all those of the block, in as many turns as it takes."""
         self._apply("bind", loop, axis)
 
+    def tensorize(self, loop: str, intrinsic: str) -> None:
+        """Run a loop and all inside it as one instruction, such as "mma.m16n8k16.f16"."""
+        self._apply("tensorize", loop, intrinsic)
+
+    def pipeline(self, loop: str, depth: int) -> None:
+        """Load a loop's shared caches this many trips before they are used."""
+        self._apply("pipeline", loop, depth)
+
     def sequential(self, stage: str) -> None:
         """Accept that a stage with no bound loop runs on one thread of a GPU."""
         self._apply("sequential", stage)

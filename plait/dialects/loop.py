@@ -33,6 +33,7 @@ from plait.dialects.signature import (
     Kind,
     array_of,
     define_op,
+    enumeration,
     expect_block,
     expect_count,
     expect_types,
@@ -46,6 +47,7 @@ FIXED = "loop.fixed"
 
 BINDINGS = ("block.x", "block.y", "block.z", "thread.x", "thread.y", "thread.z", "threads")
 KINDS = ("serial", "unroll", "vector", "parallel", *BINDINGS)
+DEEPEST_PIPELINE = 64
 ROLES = ("compute", "init", "update", "copy_in", "copy_out")
 FLAGS = ("pure", "internal")
 CONSTRAINTS = ("loop.domain", "loop.terms", "loop.guards")
@@ -269,6 +271,8 @@ LOOP_OPTIONS: dict[str, str | Kind] = {
     "peeled": _INTEGERS,
     "prefetches": array_of(_pair(builtin.StringAttr, builtin.IntegerAttr)),
     "aliases": array_of(_pair(builtin.StringAttr, builtin.StringAttr)),
+    "intrinsic": "string",
+    "depth": enumeration(DEEPEST_PIPELINE + 1),
 }
 """Like `ALLOC_OPTIONS`, the properties that are fields of the tree's node under the same names."""
 

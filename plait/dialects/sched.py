@@ -46,6 +46,8 @@ SIGNATURES: dict[str, str] = {
     "parallel": "name",
     "bind": "name name",
     "sequential": "name",
+    "tensorize": "name name",
+    "pipeline": "name integer",
 }
 """The kinds of each directive's arguments. `?` marks an optional one, and `*` any number."""
 

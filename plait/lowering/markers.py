@@ -27,6 +27,10 @@ DISTINCT = "plait.distinct"
 HOST_ACCESS = "plait.host_access"
 """On a GPU program's entry: its host code reads or writes memory that kernels may see."""
 
+TENSOR_MAP = "plait.tensor_map"
+"""On a `memref.extract_aligned_pointer_as_index` of a kernel's argument: the address is that of a
+tensor map of it. Its integers are the dimensions' sizes, their strides, and the box's sizes."""
+
 
 def workers_of(loop: Operation) -> int | None:
     marker = cast(Any, loop.attributes.get(WORKERS))

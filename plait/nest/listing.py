@@ -68,7 +68,7 @@ def _only_value(range: Range) -> Affine | None:
 def _runs_once(node: Node) -> bool:
     return (
         isinstance(node, Loop)
-        and not (any(node.peeled) or node.prefetches)
+        and not (any(node.peeled) or node.prefetches or node.intrinsic or node.depth)
         and all(_only_value(range) is not None for range in node.ranges)
     )
 
@@ -168,9 +168,11 @@ class _Lister:
             name = self._short(range.variable, inside)
             inside[range.variable] = Affine.of(name)
             spans.append(f"{name} in {extreme('max', range.starts)}..{extreme('min', range.ends)}")
-        yield Line(
-            loop, depth, f"{_KINDS.get(loop.kind, loop.kind)} {', '.join(spans)}:", _names(loop)
-        )
+        kind = loop.intrinsic or _KINDS.get(loop.kind, loop.kind)
+        yield Line(loop, depth, f"{kind} {', '.join(spans)}:", _names(loop))
+        if loop.depth:
+            trips = f"{loop.depth} trip{'s' * (loop.depth > 1)}"
+            yield Line(loop, depth + 1, f"load the shared caches {trips} ahead")
         if any(loop.peeled):
             code = "peel {} trips in front and {} at the back".format(*loop.peeled)
             yield Line(loop, depth + 1, code)

@@ -7,10 +7,14 @@ each trip fills a whole cache of its own; as all those are equal, the threads fi
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from plait.nest.affine import Affine
+from plait.nest.copies import Copy, copies_of, pipeline_of
+from plait.nest.facts import Facts
 from plait.nest.reductions import combiners, has_floats
+from plait.nest.tensor_cores.fragments import Lanework
+from plait.nest.tensor_cores.tiles import Tile, tiles_of
 from plait.nest.tree import Alloc, Loop, Node, Path, Program, Stage, walk
 
 
@@ -24,6 +28,11 @@ def holds_blocks(node: Node) -> bool:
 
 def holds_bound_loops(node: Node) -> bool:
     return any(isinstance(inner, Loop) and inner.is_bound for inner, _ in walk([node]))
+
+
+def uses_hardware(root: Node) -> bool:
+    """Whether a loop in it is tensorized or pipelined."""
+    return any(isinstance(n, Loop) and bool(n.intrinsic or n.depth) for n, _ in walk([root]))
 
 
 def allocated_in(node: Node) -> set[str]:
@@ -60,7 +69,7 @@ def terms_loop(loop: Loop) -> Stage | None:
 class Teamwork:
     """Sorts the nodes under one root."""
 
-    def __init__(self, root: Node, program: Program) -> None:
+    def __init__(self, root: Node, program: Program, facts: Facts | None = None) -> None:
         self.program = program
         self.paths: dict[Node, Path] = dict(walk([root]))
         self.common = {
@@ -78,6 +87,29 @@ class Teamwork:
                 self.cooperative.add(node)
             if node in self.cooperative or (isinstance(node, Loop) and node.on_threads):
                 self.collective.update(path, [node])
+        loops = [node for node in self.paths if isinstance(node, Loop)]
+        self.pipelines = {loop: pipeline_of(loop, program) for loop in loops if loop.depth}
+        self.lanes: Lanework | None = None
+        self.tiles: dict[str, Tile] = {}
+        self.copies: dict[str, Copy] = {}
+        """By their caches: those of the tiles, and those that are loaded ahead."""
+        if self.pipelines or any(loop.intrinsic for loop in loops):
+            self._find_hardware(root, facts or Facts())
+
+    def _find_hardware(self, root: Node, facts: Facts) -> None:
+        copies = copies_of(self.paths, self.program)
+        if any(isinstance(node, Loop) and node.intrinsic for node in self.paths):
+            self.lanes = Lanework(self.paths, self.program, facts)
+            self.tiles = tiles_of([*self.lanes.tensorized.values()], copies, root, self.program)
+        for node in (*self.lane_roots, *self.pipelines):
+            self.collective.update(self.paths[node], [node])
+        ahead = {alloc.buffer for each in self.pipelines.values() for alloc in each.fills}
+        self.copies = {name: copies[name] for name in copies if name in ahead | self.tiles.keys()}
+
+    @property
+    def lane_roots(self) -> Collection[Node]:
+        """The nodes that each warp goes through with all its lanes."""
+        return self.lanes.roots if self.lanes else ()
 
     def team(self, node: Node) -> tuple[Loop, ...]:
         """The loops on threads that a node is in. A cooperative one starts afresh, with none."""
@@ -88,6 +120,6 @@ class Teamwork:
     def folded(self, node: Node) -> Stage | None:
         """The reduction whose terms the threads share in this loop, if there is one."""
         stage = terms_loop(node) if isinstance(node, Loop) and node in self.collective else None
-        if stage is None or combiners(stage) is None:
+        if stage is None or node in self.lane_roots or combiners(stage) is None:
             return None
         return stage if self.program.numerics == "relaxed" or not has_floats(stage) else None

@@ -268,6 +268,10 @@ class Loop(_Parent):
     """Pairs (buffer, n): each trip prefetches what the nth next one will touch."""
     aliases: tuple[tuple[str, str], ...] = ()
     """Pairs (stage, label), for the stages that knew it by another label before a merge."""
+    intrinsic: str = ""
+    """The name of the instruction that runs this loop and all inside it."""
+    depth: int = 0
+    """How many trips ahead its shared caches are loaded."""
 
     @property
     def bodies(self) -> tuple[Body, ...]:

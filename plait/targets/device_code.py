@@ -12,6 +12,20 @@ from dataclasses import dataclass
 
 from plait.support.diagnostics import Diagnostic
 
+TENSOR_MAP_BYTES, TENSOR_MAP_ALIGNMENT = 128, 64
+
+
+@dataclass(frozen=True)
+class TensorMap:
+    """How TMA sees an argument of 16-bit elements. The contiguous dimension comes first, and a row
+    of the box is as wide as its swizzle."""
+
+    argument: int
+    sizes: tuple[int, ...]
+    strides: tuple[int, ...]
+    """In elements."""
+    box: tuple[int, ...]
+
 
 @dataclass(frozen=True)
 class DeviceKernel:
@@ -23,6 +37,8 @@ class DeviceKernel:
     launch_bytes: int = 0
     """The dynamic shared memory that a launch adds to what the program asks for. It holds the
     attributions, if they are too large to be static."""
+    tensor_maps: tuple[TensorMap, ...] = ()
+    """A card's launch encodes these, and passes them by value in front of the words."""
 
 
 @dataclass(frozen=True)

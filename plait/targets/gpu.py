@@ -52,6 +52,12 @@ class GpuTarget:
         exact = self.architecture.endswith("a")
         return capability == self.capability if exact else capability >= self.capability
 
+    def has(self, architecture: str) -> bool:
+        """Whether it has the instructions of an architecture such as `"sm_80"`."""
+        if architecture.endswith("a"):
+            return architecture == self.architecture
+        return self.capability >= int(architecture.removeprefix("sm_"))
+
     def lanes(self, element: str) -> int:
         """How many elements of a type such as `"f32"` one thread loads at once."""
         bits = 64 if element == "index" else int(element.lstrip("bfi"))

@@ -19,12 +19,14 @@ from dataclasses import dataclass
 from typing import Literal
 
 from plait.support.diagnostics import Location
-from plait.targets.device_code import DeviceCode
+from plait.targets.device_code import DeviceCode, TensorMap
 
 BLOCK_ID_WORD, BLOCK_SIZE_WORD, GRID_SIZE_WORD, SHARED_WORD, FIRST_ARGUMENT_WORD = range(0, 15, 3)
 POISON = 0xFF
 """The byte in memory that nothing has written. A float of any type that is made of it is a NaN."""
 MOST_SITES = 1 << 16
+SHARED_BASE = 16
+"""The address of shared memory in its own space. It is aligned no better than a launch promises."""
 
 Access = Literal["read", "write", "update", "exchange"]
 """The last two are atomic. An exchange does not use what was there."""
@@ -47,8 +49,13 @@ SHUFFLE = "plait_shuffle"
 `size` bytes that the thread offers, and then as many that it receives."""
 PRINT = "plait_print"
 """`(site, words)`, with each integer as an i64 and each float as an f64."""
+INSTRUCTION = "plait_instruction"
+"""`(site, words)` comes before it suspends at a PTX instruction, with a word for each operand."""
 
-ROUTINES = (*CHECK.values(), *CHECK_LANES.values(), REFUSE, FAIL, FRAME, BARRIER, SHUFFLE, PRINT)
+ROUTINES = (
+    *(*CHECK.values(), *CHECK_LANES.values()),
+    *(REFUSE, FAIL, FRAME, BARRIER, SHUFFLE, PRINT, INSTRUCTION),
+)
 
 
 @dataclass(frozen=True)
@@ -68,6 +75,16 @@ class AccessSite(Site):
     lanes: int
     """How many adjacent elements are checked at once."""
     alignment: int
+
+
+@dataclass(frozen=True)
+class InstructionSite(Site):
+    text: str
+    """With `$n` for the operand in the nth word. A tensor map's address is its number."""
+    results: int
+    updated: int
+    words: int
+    """The results' come first, and then those of the operands that it updates."""
 
 
 @dataclass(frozen=True)
@@ -120,6 +137,9 @@ class Instrumentation:
     arguments: tuple[MemrefArgument | None, ...]
     """None for a scalar."""
     shared: Usage
+    attributions: tuple[tuple[int, str], ...] = ()
+    """Where each starts in shared memory, and its name."""
+    tensor_maps: tuple[TensorMap, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from plait.analysis.checker.context import Context, Illegal
 from plait.analysis.checker.coverage import check_points
 from plait.analysis.checker.dataflow import check_folds, check_lifetime, check_scopes, check_tensor
 from plait.analysis.checker.dependences import check_guarding, check_order, check_races
+from plait.analysis.checker.intrinsics import check_intrinsics
 from plait.analysis.checker.limits import check_loops
 from plait.analysis.isl import Unproved
 from plait.nest.tree import Body, Case, Node, Program
@@ -32,7 +33,9 @@ def check(program: Program, changed: Collection[Node] | None = None) -> list[str
     check_loops(nests)
     for nest in nests:
         check_bindings(nest, program)
-    return list(dict.fromkeys(_check_variants(program, changed)))
+    reordered = _check_variants(program, changed)
+    reordered += [name for nest in nests for name in check_intrinsics(nest, program)]
+    return list(dict.fromkeys(reordered))
 
 
 def _check_variants(program: Program, changed: set[Node]) -> list[str]:

@@ -92,7 +92,8 @@ def _check_in_step(node: Node, path: Path, team: Loop, work: Teamwork) -> None:
             f"the threads of {team.name} would have to meet inside a branch or loop that depends "
             "on data"
         )
-    if isinstance(node, Loop) and node in work.collective and not node.on_threads:
+    meets = node in work.collective and node not in work.lane_roots
+    if isinstance(node, Loop) and meets and not node.on_threads:
         if node.kind == "vector":
             raise ScheduleError(f"the threads would have to meet in the vector loop {node.name}")
         for outer in thread_loops(path):

@@ -414,7 +414,7 @@ _format("loop.let", "%x {}", _index, inherent="name")
 _shape(
     "loop.for",
     "loop_for",
-    "label kind variables bounds groups peeled prefetches aliases",
+    "label kind variables bounds groups peeled prefetches aliases intrinsic depth",
     "loop.yield",
 )
 _shape("loop.case", "loop_case", "constraints", "loop.yield")

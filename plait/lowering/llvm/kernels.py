@@ -8,8 +8,8 @@ from itertools import accumulate
 from typing import Any, cast
 
 from llvmlite import ir
-from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Attribute, Operation
+from xdsl.dialects.builtin import DenseArrayBase, ModuleOp, NoneAttr
+from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
 from plait.dialects.base import ints, location_of, unsupported
 from plait.dialects.gpu import arguments_of, launch_of, launched, name_of
@@ -26,7 +26,9 @@ from plait.lowering.llvm.builder import (
     width,
 )
 from plait.lowering.llvm.emitter import types_of
+from plait.lowering.markers import TENSOR_MAP
 from plait.support.errors import ScheduleError
+from plait.targets.device_code import TensorMap
 from plait.targets.gpu import PRIVATE_BYTES, VECTOR_BYTES, GpuTarget, Triple
 
 _ONE = (1, 1, 1)
@@ -54,6 +56,31 @@ def known_size(kernel: Operation, of: str) -> Triple | None:
     key = f"known_{of}_size"
     sizes = ints(kernel, key) if key in kernel.properties else (0,)
     return cast(Triple, sizes) if min(sizes) > 0 else None
+
+
+def tensor_map_of(op: Operation) -> TensorMap | None:
+    if (marker := cast(Any, op.attributes.get(TENSOR_MAP))) is None:
+        return None
+    numbers = tuple(marker.get_values()) if isinstance(marker, DenseArrayBase) else ()
+    rank, array = len(numbers) // 3, cast(Any, next(iter(op.operands), None))
+    is_argument = isinstance(array, BlockArgument) and array in _parameters_around(op)
+    if not (is_argument and numbers and len(numbers) == 3 * rank and min(numbers) > 0):
+        raise unsupported(op, "a tensor map is of an argument, with three sizes for each dimension")
+    return TensorMap(array.index, numbers[:rank], numbers[rank:-rank], numbers[-rank:])
+
+
+def _parameters_around(op: Operation) -> Sequence[SSAValue]:
+    while op.name != "gpu.func":
+        op = cast(Operation, op.parent_op())
+    return arguments_of(op).inputs
+
+
+def tensor_maps_of(kernel: Operation) -> tuple[TensorMap, ...]:
+    return tuple(dict.fromkeys(filter(None, map(tensor_map_of, kernel.walk()))))
+
+
+def is_shared(memref: SSAValue) -> bool:
+    return not isinstance(cast(Any, memref.type).memory_space, NoneAttr)
 
 
 def from_word(b: Builder, word: Value, mlir_type: Attribute) -> Value:

@@ -7,13 +7,16 @@ holds the identity, and a lane that the block does not have is never asked.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
 from math import prod
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from xdsl.dialects import builtin
 from xdsl.ir import SSAValue
 
 from plait.dialects import gpu
+from plait.dialects.shapes import INDEX
+from plait.lowering.to_gpu.code import KernelCode
 from plait.lowering.to_scf.lane_reductions import add_to_result
 from plait.lowering.to_scf.memory import Place, allocate, read, write
 from plait.lowering.to_scf.scope import Scope, Storage
@@ -23,9 +26,6 @@ from plait.nest.expr import index
 from plait.nest.reductions import accumulating_in, combiners
 from plait.nest.tree import Buffer, Loop, Stage, walk
 from plait.targets.gpu import WARP, Triple
-
-if TYPE_CHECKING:
-    from plait.lowering.to_gpu.kernels import KernelCode
 
 Emit = Callable[[Scope], None]
 
@@ -53,18 +53,8 @@ def fold_across_threads(
     first: Callable[[Scope, Emit], None],
 ) -> None:
     """`run` emits the loop around another stage, and `first` something for the joining thread."""
-    joins, inside = combiners(stage) or [], scope
-    buffers = [Buffer(f"@part{n}", store.value.type, ()) for n, store in enumerate(stage.stores)]
-    for buffer, join in zip(buffers, joins):
-        inside = inside.holding(
-            Storage(buffer, allocate(code, scope, buffer.element, (), True), ())
-        )
-        _store(code, inside.storage[buffer.name], (), Evaluator(code, scope)(join.identity), scope)
-    run(accumulating_in(stage, buffers, ()), inside)
-
-    code.location = stage.location
+    joins, parts = combiners(stage) or [], _own_parts(code, scope, stage, run)
     group = _Group(code, block, axes)
-    parts = [inside.storage[buffer.name] for buffer in buffers]
     for part, join in zip(parts, joins):
         group.within_warps(part, join.op, scope)
     posted = [group.post(part, stage, scope) for part in parts] if group.spans_warps else []
@@ -77,9 +67,57 @@ def fold_across_threads(
         totals = [_load(code, part, (), scope) for part in parts]
         add_to_result(code, scope, stage, totals)
 
+    first(scope, lambda leading: guarded(code, leading, _outer_guards(loop, stage, scope), finish))
+
+
+def fold_across_lanes(
+    code: KernelCode,
+    scope: Scope,
+    loop: Loop,
+    stage: Stage,
+    bits: Sequence[int],
+    run: Callable[[Stage, Scope], None],
+    tests: Sequence[Affine],
+) -> None:
+    """The lanes that differ only in these bits all get the total. Those that meet `tests` use it."""
+    totals = []
+    for part, join in zip(_own_parts(code, scope, stage, run), combiners(stage) or ()):
+        value, width = _load(code, part, (), scope), code.number(WARP, "i32")
+        for bit in bits:
+            other, _ = _shuffled(code, "xor", value, bit, width)
+            value = code.apply(join.op, (value, other), part.buffer.element)
+        totals.append(value)
+    tests = [*tests, *_outer_guards(loop, stage, scope)]
+    guarded(code, scope, tests, lambda inside: add_to_result(code, inside, stage, totals))
+
+
+def _own_parts(
+    code: KernelCode, scope: Scope, stage: Stage, run: Callable[[Stage, Scope], None]
+) -> list[Storage]:
+    """Fold a thread's own terms, for each of the stage's results."""
+    buffers = [Buffer(f"@part{n}", store.value.type, ()) for n, store in enumerate(stage.stores)]
+    parts = [Storage(each, allocate(code, scope, each.element, (), True), ()) for each in buffers]
+    for part, join in zip(parts, combiners(stage) or ()):
+        _store(code, part, (), Evaluator(code, scope)(join.identity), scope)
+    run(accumulating_in(stage, buffers, ()), reduce(Scope.holding, parts, scope))
+    code.location = stage.location
+    return parts
+
+
+def _outer_guards(loop: Loop, stage: Stage, scope: Scope) -> list[Affine]:
     terms = {v for node, _ in walk([loop]) if isinstance(node, Loop) for v in node.variables}
-    outer = [scope.resolve(guard) for guard in stage.guards if guard.variables.isdisjoint(terms)]
-    first(scope, lambda leading: guarded(code, leading, outer, finish))
+    return [scope.resolve(guard) for guard in stage.guards if guard.variables.isdisjoint(terms)]
+
+
+def _shuffled(
+    code: KernelCode, mode: str, value: SSAValue, distance: int, width: SSAValue
+) -> tuple[SSAValue, SSAValue]:
+    """Another lane's value, and whether there is such a lane."""
+    sent = code.apply("arith.index_cast", [value], "i64") if value.type == INDEX else value
+    operands, types = [sent, code.number(distance, "i32"), width], [sent.type, builtin.i1]
+    properties = {"mode": gpu.enumerator("shuffle_mode", mode)}
+    other, valid = code.op("gpu.shuffle", operands, types, properties).results
+    return other if sent is value else code.apply("arith.index_cast", [other], "index"), valid
 
 
 def _load(code: KernelCode, storage: Storage, at: Sequence[Affine], scope: Scope) -> SSAValue:
@@ -119,11 +157,7 @@ class _Group:
         is_aligned = self.length % WARP == 0 or WARP % self.length == 0
         value, distance = _load(code, part, (), scope), 1
         while distance < min(self.length, WARP):
-            sent = code.apply("arith.index_cast", [value], "i64") if element == "index" else value
-            operands, types = [sent, code.number(distance, "i32"), width], [sent.type, builtin.i1]
-            mode = {"mode": gpu.enumerator("shuffle_mode", "down")}
-            other, valid = code.op("gpu.shuffle", operands, types, mode).results
-            other = other if sent is value else code.apply("arith.index_cast", [other], element)
+            other, valid = _shuffled(code, "down", value, distance, width)
             joined = code.apply(op, (value, other), element)
             if not is_aligned:
                 in_run = code.holds(self.length - 1 - distance - self.place, scope)

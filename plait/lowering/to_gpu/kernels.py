@@ -11,63 +11,34 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from math import inf, prod
+from math import prod
 
 from xdsl.dialects import builtin
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from plait.dialects import gpu
 from plait.dialects.base import set_name
-from plait.dialects.scalars import numpy_type
 from plait.dialects.shapes import INDEX
 from plait.lowering.markers import DISTINCT
-from plait.lowering.to_gpu.folds import Block as ThreadBlock
+from plait.lowering.to_gpu.code import IDS, UNROLLED_TURNS, KernelCode
+from plait.lowering.to_gpu.fills import fill_at_once
 from plait.lowering.to_gpu.folds import fold_across_threads
-from plait.lowering.to_scf.code import Code, type_of
+from plait.lowering.to_gpu.lanes import LaneNests, with_lane_digits
+from plait.lowering.to_gpu.pipelines import PipelinedLoop
+from plait.lowering.to_gpu.threads import ThreadNests
+from plait.lowering.to_scf.code import Code
 from plait.lowering.to_scf.loops import Nests
-from plait.lowering.to_scf.memory import allocate, stored_element
+from plait.lowering.to_scf.memory import allocate
 from plait.lowering.to_scf.scope import Scope, Storage
 from plait.lowering.to_scf.statements import guarded
 from plait.nest.affine import Affine
-from plait.nest.expr import Expr
+from plait.nest.copies import Copy
 from plait.nest.projection import Bounds
-from plait.nest.storage import static_size, storage_shape
 from plait.nest.threads import allocated_in, holds_blocks
 from plait.nest.tree import Alloc, Body, Let, Loop, Node, Stage, While, swapped
 from plait.targets import GpuTarget
-from plait.targets.gpu import VECTOR_BYTES
 from plait.transforms.launches.barriers import Barriers
 from plait.transforms.launches.launch import Digit, Launch, axis_of, chain_of
-
-_IDS = tuple(f"@thread.{axis}" for axis in gpu.DIMENSIONS)
-
-_UNROLLED_TURNS = 16
-
-
-class KernelCode(Code):
-    stack_bytes = inf
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.attributions = Block()
-        """Its arguments stand for the workgroup attributions, until the kernel's own are known."""
-        self._shared: dict[object, SSAValue] = {}
-
-    def shared(self, key: object, name: str, element: str, size: int) -> SSAValue:
-        """Each version of a loop's body has the same shared memory under the same key."""
-        if key not in self._shared:
-            space, stored = gpu.address_space("workgroup"), type_of(stored_element(element))
-            memref = builtin.MemRefType(stored, [size], memory_space=space)
-            self._shared[key] = self.attributions.insert_arg(memref, len(self._shared))
-            set_name(self._shared[key], name)
-        return self._shared[key]
-
-    def alignment(self, offset: Expr, element: str, width: int) -> dict[str, Attribute]:
-        size, cells = numpy_type(element).itemsize, offset.affine
-        lanes = min(width, VECTOR_BYTES // size)
-        while lanes > 1 and (cells is None or (cells % lanes).value != 0):
-            lanes //= 2
-        return {"alignment": builtin.IntegerAttr(lanes * size, 64)} if lanes > 1 else {}
 
 
 def _grid_ranges(loop: Loop, scope: Scope) -> tuple[list[tuple[str, Bounds]], Scope]:
@@ -109,8 +80,9 @@ class Kernel:
             scope = scope.holding(replace(scope.storage[name], contended=True))
         for axis, size in enumerate(launch.block):
             if size > 1:
-                scope = scope.counting(_IDS[axis], Bounds((Affine(0),), (Affine(size),)))
-                scope.values[Affine.of(_IDS[axis])] = _identifier(code, "thread_id", axis)
+                scope = scope.counting(IDS[axis], Bounds((Affine(0),), (Affine(size),)))
+                scope.values[Affine.of(IDS[axis])] = _identifier(code, "thread_id", axis)
+        scope = with_lane_digits(code, scope, launch)
         _Together(code, launch, target).versioned((launch.root,), scope)
         code.op("gpu.return")
 
@@ -134,43 +106,14 @@ def _identifier(code: Code, name: str, axis: int) -> SSAValue:
     return code.value(f"gpu.{name}", type=INDEX, dimension=gpu.dimension(axis))
 
 
-class _Alone(Nests):
-    """Emits what one thread does by itself."""
-
-    code: KernelCode
-
-    def __init__(self, code: KernelCode, launch: Launch, target: GpuTarget) -> None:
-        super().__init__(code, launch.program, target)
-        self.launch = launch
-        ids = [Affine.of(name) if n > 1 else Affine(0) for name, n in zip(_IDS, launch.block)]
-        self.threads = ThreadBlock(ids, launch.block)
-
-    def may_version_on(self, test: Affine) -> bool:
-        """A warp whose threads disagree would run both versions."""
-        return super().may_version_on(test) and test.variables.isdisjoint(_IDS)
-
-    def parallel(self, loop: Loop, scope: Scope) -> None:
-        self.ranges(loop, 0, scope)
-
-    def allocation(
-        self, alloc: Alloc, scope: Scope, body: Body = (), may_stack: bool = False
-    ) -> Storage:
-        if alloc not in self.launch.shared or scope.lanes:
-            return super().allocation(alloc, scope, body, may_stack=True)
-        buffer = self.program.buffers[alloc.buffer]
-        shape, slot = storage_shape(buffer, alloc), self.threads.number(self.launch.shared[alloc])
-        size = (static_size(shape) or 0) * slot[1]
-        memory = self.code.shared(alloc, buffer.name, buffer.element, size)
-        return Storage(buffer, memory, shape, alloc.origin, alloc.folds, slot=slot, contended=True)
-
-
-class _Together(_Alone):
+class _Together(ThreadNests):
     """Emits the collective nodes."""
 
     def __init__(self, code: KernelCode, launch: Launch, target: GpuTarget) -> None:
         super().__init__(code, launch, target)
-        self._alone, self._work = _Alone(code, launch, target), launch.work
-        self._barriers = Barriers(launch)
+        self._alone, self._work = ThreadNests(code, launch, target), launch.work
+        self._lanes, self._barriers = LaneNests(code, launch, target), Barriers(launch)
+        self._copies: dict[Node, Copy] = {copy.root: copy for copy in self._work.copies.values()}
         self._folding: Mapping[Stage, Stage] = {}
         """While a fold is emitted: its stage, and the one that adds to a thread's own part."""
 
@@ -188,6 +131,10 @@ class _Together(_Alone):
                     self._first(node, scope, partial(self.clear, storage))
             elif isinstance(node, Let):
                 self.node(node, scope)
+            elif node in self._work.lane_roots:
+                self._lanes.root(node, scope)
+            elif node in self._copies:
+                fill_at_once(self, self._copies[node], inside)
             elif isinstance(node, Stage):
                 own = self._folding.get(node, node)
                 self._first(node, inside, partial(self._alone.node, own))
@@ -216,6 +163,8 @@ class _Together(_Alone):
     def node(self, node: Node, scope: Scope) -> None:
         if isinstance(node, Loop) and node.on_blocks:
             self._on_blocks(node, scope)
+        elif isinstance(node, Loop) and node.depth:
+            PipelinedLoop(self, self._lanes, self._work.pipelines[node]).emit(scope)
         elif isinstance(node, Loop) and node.kind == "threads":
             self._in_turns(node, scope)
         elif isinstance(node, Loop) and node.on_threads:
@@ -260,7 +209,7 @@ class _Together(_Alone):
         if count == 1:
             take(scope.defining(turn, Affine(0)))
         else:
-            self.serial(turn, turns, scope, take, unroll=bool(count and count <= _UNROLLED_TURNS))
+            self.serial(turn, turns, scope, take, unroll=bool(count and count <= UNROLLED_TURNS))
 
     def _fold(self, loop: Node, stage: Stage, scope: Scope) -> None:
         assert isinstance(loop, Loop)

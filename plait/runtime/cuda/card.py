@@ -5,16 +5,20 @@ from __future__ import annotations
 import struct
 import sys
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
 from plait.runtime import buffers
 from plait.runtime.cuda.context import Context, context_of
+from plait.runtime.cuda.driver import Driver
 from plait.support.errors import CallError, TargetError
-from plait.targets.device_code import DeviceCode, DeviceKernel
+from plait.targets.device_code import DeviceCode, DeviceKernel, TensorMap
 from plait.targets.gpu import GpuTarget, Triple
+
+_KEPT_MAPS = 64
 
 
 class CardMemory:
@@ -92,7 +96,9 @@ class Card(CardMemory):
                     f"the driver cannot load the kernels ({error}): {advice}"
                 ) from None
             weakref.finalize(self, context.retired.append, module)
-            self._kernels = {name: _Kernel(module, each) for name, each in code.kernels.items()}
+            self._kernels = {
+                name: _Kernel(module, each, context.driver) for name, each in code.kernels.items()
+            }
 
     def launch(
         self,
@@ -121,11 +127,23 @@ class Card(CardMemory):
 
 
 class _Kernel:
-    def __init__(self, module: Any, kernel: DeviceKernel) -> None:
+    def __init__(self, module: Any, kernel: DeviceKernel, driver: Driver) -> None:
         self.function = module.get_function(kernel.symbol)
         # PyCUDA's public calls all end in this one, after several microseconds of Python.
         self.launch = self.function._launch_kernel
-        self.pack = struct.Struct(f"{kernel.words}Q").pack
+        self.pack: Callable[..., bytes] = struct.Struct(f"{kernel.words}Q").pack
+        if kernel.tensor_maps:
+            self.pack = _with_tensor_maps(self.pack, kernel.tensor_maps, driver)
         self.launch_bytes = kernel.launch_bytes
         self.allowed = 0
         """The dynamic shared memory that it is known to be allowed."""
+
+
+def _with_tensor_maps(
+    pack: Callable[..., bytes], maps: Sequence[TensorMap], driver: Driver
+) -> Callable[..., bytes]:
+    """A map says nothing of the array's contents, so it serves whatever comes to lie there."""
+    encoders = [
+        (each.argument, lru_cache(_KEPT_MAPS)(partial(driver.encode, each))) for each in maps
+    ]
+    return lambda *words: b"".join(encode(words[n]) for n, encode in encoders) + pack(*words)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import ctypes
-from ctypes import byref, c_char_p, c_int, c_void_p
+from ctypes import byref, c_char_p, c_int, c_uint32, c_uint64, c_void_p
 from functools import cache
 from typing import Any
 
 from plait.support.diagnostics import note
 from plait.support.errors import CallError, TargetError
+from plait.targets.device_code import TENSOR_MAP_ALIGNMENT, TENSOR_MAP_BYTES, TensorMap
 from plait.targets.gpu import GpuTarget, describe_present
 
 _WITHOUT_A_CARD = note(
@@ -20,6 +21,8 @@ _AFTER_A_FAULT = note(
 )
 _DISABLE_TIMING = 2
 _POINTER_CONTEXT, _POINTER_CARD = 1, 9
+_UINT16, _NO_INTERLEAVE, _PROMOTE_128_BYTES, _FILL_WITH_ZEROS = 1, 0, 2, 0
+_SWIZZLES = {32: 1, 64: 2, 128: 3}
 
 
 class Driver:
@@ -92,6 +95,26 @@ class Driver:
             return None
         ask(byref(context), _POINTER_CONTEXT, c_void_p(address))
         return card.value, context.value
+
+    def encode(self, described: TensorMap, address: int) -> bytes:
+        """The tensor map of the array at an address. Outside the array, its elements are zero."""
+        room = ctypes.create_string_buffer(TENSOR_MAP_BYTES + TENSOR_MAP_ALIGNMENT)
+        start, rank = -ctypes.addressof(room) % TENSOR_MAP_ALIGNMENT, len(described.sizes)
+        code = self._library.cuTensorMapEncodeTiled(
+            *(byref(room, start), _UINT16, rank, c_void_p(address)),
+            (c_uint64 * rank)(*described.sizes),
+            (c_uint64 * rank)(*(2 * stride for stride in described.strides[1:])),
+            (c_uint32 * rank)(*described.box),
+            (c_uint32 * rank)(*[1] * rank),
+            *(
+                _NO_INTERLEAVE,
+                _SWIZZLES[2 * described.box[0]],
+                _PROMOTE_128_BYTES,
+                _FILL_WITH_ZEROS,
+            ),
+        )
+        self._require(code)
+        return room.raw[start : start + TENSOR_MAP_BYTES]
 
     def _require(self, code: int) -> None:
         if code:

@@ -4,18 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from ctypes import memmove
+from functools import partial
+from math import prod
 
 import numpy as np
 
 from plait.runtime import buffers, jit
+from plait.runtime.simulator.instructions import Machine
 from plait.runtime.simulator.launch import Launch
 from plait.runtime.simulator.memory import Heap, borrowed_shadow
 from plait.runtime.simulator.native import native
 from plait.runtime.simulator.reports import report
+from plait.runtime.simulator.traffic import COUNTS, Tally
 from plait.support.errors import CallError
 from plait.targets import GpuTarget, host
 from plait.targets.gpu import Triple
-from plait.targets.simulated_code import SimulatedCode
+from plait.targets.simulated_code import InstructionSite, SimulatedCode
 
 
 class Simulator:
@@ -69,7 +73,14 @@ class Simulator:
         launch = Launch(kernel, described, grid, block, self._native)
         with borrowed_shadow() as shadow:
             launch.bind(words, shared_bytes, self._heap, shadow)
-            launch.run(self._library[compiled.symbol])
+            tally = Tally(launch) if COUNTS.get() else None
+            has_instructions = any(isinstance(site, InstructionSite) for site in described.sites)
+            execute = Machine(launch, tally).execute if has_instructions else None
+            run = partial(launch.run, self._library[compiled.symbol], execute=execute)
+            if tally:
+                tally.count(run)
+            else:
+                run(prod(grid))
             error = report(launch)
             shadow.clock = launch.context.phase
         if error:

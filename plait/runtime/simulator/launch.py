@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from ctypes import addressof, string_at
 from dataclasses import dataclass
+from functools import partial
 from math import prod
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from plait.runtime.simulator.native import (
     THREAD_WORDS,
     TICK,
     Context,
+    Executor,
     Fault,
     Native,
     Printer,
@@ -58,6 +60,12 @@ class _Extent:
         return -(-(self.end - self.start) // self.usage.granule) * self.cell_bytes()
 
 
+class Array(NamedTuple):
+    position: int
+    name: str
+    span: Span
+
+
 def _merged(extents: list[_Extent]) -> list[_Extent]:
     """Arguments that overlap must note their accesses in the same cells."""
     merged: list[_Extent] = []
@@ -81,7 +89,13 @@ class Launch:
         self.threads[:, :4].T[:] = numbers, *np.unravel_index(numbers, block, order="F")
         self._words = np.zeros(FIRST_ARGUMENT_WORD + 3 * len(kernel.arguments), np.uint64)
         self._words[BLOCK_SIZE_WORD:SHARED_WORD] = *block, *grid
-        self._held: list[Span | Region] = []
+        self.shared = poisoned(0)
+        self.arrays: list[Array] = []
+        """The memref arguments that have elements."""
+        self.regions: list[tuple[Region, int]] = []
+        """Each with the end of its memory. That of shared memory comes first."""
+        self.error: BaseException | None = None
+        """What an instruction raised."""
         self._beginnings: list[np.ndarray] = []
         """The first stamp of each block that has begun, by batch."""
         self._printed: list[tuple[PrintSite, bytes]] = []
@@ -94,11 +108,11 @@ class Launch:
         for position, (argument, word) in enumerate(zip(self.kernel.arguments, words)):
             first = FIRST_ARGUMENT_WORD + 3 * position
             self._words[first] = word % (1 << 64)
-            if argument and (reach := self._reach(argument, word, heap)):
-                self._words[first + 1] = reach
-                end = word + reach * argument.element_bytes
-                extents.append(_Extent(word, end, argument.usage, [first]))
-        self._held.append(memory := poisoned(shared_bytes))
+            if argument and len(held := self._reached(argument, word, heap)):
+                self._words[first + 1] = len(held) // argument.element_bytes
+                self.arrays.append(Array(position, argument.name, Span(word, held)))
+                extents.append(_Extent(word, word + len(held), argument.usage, [first]))
+        memory = self.shared = poisoned(shared_bytes)
         self._words[SHARED_WORD : SHARED_WORD + 2] = memory.address, shared_bytes
         shared = _Extent(
             memory.address, memory.address + shared_bytes, self.kernel.shared, [SHARED_WORD]
@@ -110,30 +124,31 @@ class Launch:
             region = Region(
                 extent.start, cells, shift, extent.cell_bytes(), floor, extent is shared
             )
-            self._held.append(region)
+            self.regions.append((region, extent.end))
             self._words[[first + 2 for first in extent.words]] = addressof(region)
             cells += extent.shadow_bytes()
         self.context.shared, self.context.phase = int(self._words[SHARED_WORD + 2]), shadow.clock
 
-    def _reach(self, argument: MemrefArgument, address: int, heap: Heap) -> int:
+    def _reached(self, argument: MemrefArgument, address: int, heap: Heap) -> np.ndarray:
         span = heap.find(address)
         if argument.count == 0 or (address == 0 and argument.count is None):
-            return 0
+            return np.empty(0, buffers.BYTE)
         if span is None:
             reason = "is not in device memory, or has been freed"
         elif address % VECTOR_BYTES:
             reason = f"is not aligned to {VECTOR_BYTES} bytes"
         else:
-            self._held.append(span)
             room = len(span.bytes) // argument.element_bytes
-            return min(room, argument.count or room)
+            return span.bytes[: min(room, argument.count or room) * argument.element_bytes]
         message = f"cannot launch @{self.name}: its argument {argument.name} {reason}"
         raise CallError(message, self.kernel.location)
 
-    def run(self, code: int) -> None:
-        """Run every block, or up to the first fault, which the context then describes."""
-        context, left = self.context, prod(self.grid)
+    def run(self, code: int, left: int, execute: Callable[[], bool] | None) -> None:
+        """Run some more blocks, or up to the first fault, which the context then describes.
+        `execute` runs the PTX instructions at which threads wait, and says if there were any."""
+        context = self.context
         context.kernel, context.print = code, Printer(self._print)
+        context.execute = Executor(partial(self._execute, execute)) if execute else Executor()
         try:
             while left and not context.fault:
                 count = min(left, _BATCH_THREADS // len(self.threads))
@@ -145,7 +160,15 @@ class Launch:
                 self._prefer_race()
         finally:
             self.native.free_frames(context)
-            context.print = Printer()
+            context.frames, context.print, context.execute = 0, Printer(), Executor()
+
+    def _execute(self, execute: Callable[[], bool]) -> int:
+        """An exception could not pass through the native code."""
+        try:
+            return int(execute())
+        except BaseException as error:
+            self.error = error
+            return -1
 
     def _prefer_race(self) -> None:
         """A read may be of unwritten memory only because its thread ran before the writer.
@@ -159,6 +182,11 @@ class Launch:
             self.native.run_later_threads(context)
         if context.fault == Fault.NONE:
             context.fault, (context.now, context.site, context.element) = Fault.UNWRITTEN, first
+
+    def shared_name(self, offset: int) -> str:
+        """That of the buffer in which a byte of shared memory is."""
+        names = [name for start, name in self.kernel.attributions if start <= offset]
+        return names[-1] if names else "a buffer"
 
     def block_of(self, stamp: int) -> int:
         """The number of the block that made a stamp."""

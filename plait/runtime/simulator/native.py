@@ -12,11 +12,12 @@ from plait.runtime import jit
 from plait.targets import host
 from plait.targets.simulated_code import ROUTINES
 
-THREAD_WORDS, STATE_WORD = 9, 4
+THREAD_WORDS, STATE_WORD, SLOT_WORD = 9, 4, 7
 CELL_BYTES, ATOMIC_CELL_BYTES = 24, 40
-TICK = 1 << 26
+TICK, IN_FLIGHT = 1 << 26, 1 << 63
 
 Printer = CFUNCTYPE(None, c_int64, c_void_p)
+Executor = CFUNCTYPE(c_int64)
 
 
 class Fault(IntEnum):
@@ -28,6 +29,8 @@ class Fault(IntEnum):
     FAILED_CHECK = 5
     DIVERGENCE = 6
     NO_MEMORY = 7
+    INSTRUCTION = 8
+    TRACE_FULL = 9
 
 
 class State(NamedTuple):
@@ -42,7 +45,7 @@ class State(NamedTuple):
         return cls(word & 0xFF, word >> 8 & 0xFFFF, word >> 32)
 
 
-ENDED, AT_BARRIER, AT_SHUFFLE = 2, 3, 4
+READY, ENDED, AT_BARRIER, AT_SHUFFLE, AT_INSTRUCTION = 1, 2, 3, 4, 5
 
 
 class Stamp(NamedTuple):
@@ -70,6 +73,8 @@ class Context(Structure):
         *((name, c_int64) for name in ("fault", "site", "element")),
         ("detail", c_uint64),
         ("jump", c_int64 * 64),
+        ("execute", Executor),
+        *((name, c_uint64) for name in ("trace", "trace_end")),
     ]
 
 

@@ -10,8 +10,10 @@ from typing import cast
 from plait.runtime.simulator.launch import Launch
 from plait.runtime.simulator.native import (
     AT_BARRIER,
+    AT_INSTRUCTION,
     AT_SHUFFLE,
     ENDED,
+    IN_FLIGHT,
     STATE_WORD,
     Fault,
     Stamp,
@@ -20,7 +22,7 @@ from plait.runtime.simulator.native import (
 from plait.support.diagnostics import Diagnostic, note
 from plait.support.errors import CallError
 from plait.targets.gpu import WARP, Triple
-from plait.targets.simulated_code import AccessSite, CheckSite
+from plait.targets.simulated_code import AccessSite, CheckSite, InstructionSite, Site
 
 _VERBS = {
     "read": "reads",
@@ -28,12 +30,13 @@ _VERBS = {
     "update": "atomically updates",
     "exchange": "atomically writes",
 }
+_STOPS = {AT_BARRIER: "barrier", AT_SHUFFLE: "shuffle", AT_INSTRUCTION: "instruction"}
 _MOST_RUNS = 3
 
 
-def report(launch: Launch) -> CallError | None:
+def report(launch: Launch) -> BaseException | None:
     fault = Fault(launch.context.fault)
-    return _REPORTS[fault](launch) if fault else None
+    return _REPORTS[fault](launch) if fault in _REPORTS else launch.error
 
 
 def _id(number: int, sizes: Triple) -> str:
@@ -46,14 +49,14 @@ def _block(launch: Launch, stamp: int) -> str:
     return f"block {_id(launch.block_of(stamp), launch.grid)}"
 
 
-def _thread(launch: Launch, stamp: int) -> str:
+def thread_text(launch: Launch, stamp: int) -> str:
     return f"thread {_id(Stamp.of(stamp).thread, launch.block)} of {_block(launch, stamp)}"
 
 
 def _access(launch: Launch) -> tuple[AccessSite, str]:
     """The access at fault, and the start of a sentence about it."""
     site = cast(AccessSite, launch.kernel.sites[launch.context.site])
-    return site, f"{_thread(launch, launch.context.now)} {_VERBS[site.access]}"
+    return site, f"{thread_text(launch, launch.context.now)} {_VERBS[site.access]}"
 
 
 def _elements(site: AccessSite, first: int, count: int = 1) -> str:
@@ -63,15 +66,32 @@ def _elements(site: AccessSite, first: int, count: int = 1) -> str:
 
 def _race(launch: Launch) -> CallError:
     context, (site, does) = launch.context, _access(launch)
-    other = cast(AccessSite, launch.kernel.sites[Stamp.of(context.detail).site])
-    also = f"{_thread(launch, context.detail)} {_VERBS[other.access]}"
-    if context.detail < context.began:
+    what = f"{does} {_elements(site, context.element)}"
+    return race(launch, site, what, context.detail, site.buffer)
+
+
+def opcode(site: InstructionSite) -> str:
+    """The first word with a dot inside it, which passes over declarations and labels."""
+    return next((word for word in site.text.split() if "." in word[1:]), site.text).rstrip(";")
+
+
+def race(launch: Launch, site: Site, access: str, stamp: int, buffer: str) -> CallError:
+    """Of an access, told as the start of a sentence, with the one that left a stamp."""
+    other, who = launch.kernel.sites[Stamp.of(stamp).site], thread_text(launch, stamp % IN_FLIGHT)
+    if isinstance(other, AccessSite):
+        also, through = _VERBS[other.access], f", through {other.buffer}" * (other.buffer != buffer)
+    else:
+        name = opcode(cast(InstructionSite, other))
+        also, through = "writes" if name.startswith("cp.") else "reads", f", with {name}"
+    notes = [note(f"{who} {also} it here{through}", other.location)]
+    if stamp >= IN_FLIGHT:
+        message = f"{access}, which {who} {also} asynchronously, and nothing has waited for that"
+        return CallError(f"missing wait in @{launch.name}: {message}", site.location, notes)
+    if stamp < launch.context.began:
         reason = "and nothing orders the blocks of a launch"
     else:
         reason = "with no barrier between them"
-    message = f"{does} {_elements(site, context.element)}, which {also}, {reason}"
-    through = f", through {other.buffer}" if other.buffer != site.buffer else ""
-    notes = [note(f"{also} it here{through}", other.location)]
+    message = f"{access}, which {who} {also}, {reason}"
     return CallError(f"race in @{launch.name}: {message}", site.location, notes)
 
 
@@ -98,7 +118,7 @@ def _misaligned(launch: Launch) -> CallError:
 
 def _failed_check(launch: Launch) -> CallError:
     site = cast(CheckSite, launch.kernel.sites[launch.context.site])
-    who = note(f"in @{launch.name}, {_thread(launch, launch.context.now)} failed this check")
+    who = note(f"in @{launch.name}, {thread_text(launch, launch.context.now)} failed this check")
     return CallError(site.message, site.location, [who])
 
 
@@ -112,7 +132,7 @@ def _divergence(launch: Launch) -> CallError:
     states = [State.of(word) for word in launch.threads[:, STATE_WORD].tolist()]
     stuck = next((n for n, state in enumerate(states) if state.kind == AT_SHUFFLE), None)
     if stuck is None:
-        here, involved = next(s for s in states if s.kind == AT_BARRIER), range(len(states))
+        here, involved = max(states, key=lambda state: state.kind), range(len(states))
     else:
         here, first = states[stuck], stuck - stuck % WARP
         involved = range(first, min(first + here.width, len(states)))
@@ -121,7 +141,7 @@ def _divergence(launch: Launch) -> CallError:
         groups[states[number]].append(number)
     waiting = _threads(launch, groups.pop(here), "waits", "wait")
     others = _threads(launch, sorted(n for group in groups.values() for n in group), "does", "do")
-    what = "barrier" if stuck is None else "shuffle"
+    what = _STOPS[here.kind]
     among = "" if stuck is None else f" of width {here.width}"
     message = f"in {_block(launch, launch.context.now)}, {waiting} at this {what}{among}"
     return CallError(
@@ -134,7 +154,7 @@ def _divergence(launch: Launch) -> CallError:
 def _whereabouts(launch: Launch, state: State, numbers: Sequence[int]) -> Diagnostic:
     if state.kind == ENDED:
         return note(f"{_threads(launch, numbers, 'has', 'have')} left the kernel")
-    what = "barrier" if state.kind == AT_BARRIER else f"shuffle of width {state.width}"
+    what = _STOPS[state.kind] + f" of width {state.width}" * (state.kind == AT_SHUFFLE)
     location = launch.kernel.sites[state.site].location
     return note(f"{_threads(launch, numbers, 'waits', 'wait')} at this {what}", location)
 

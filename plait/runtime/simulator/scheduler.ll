@@ -12,12 +12,13 @@ declare void @llvm.coro.resume(ptr)
 ;                0    1      2      3       4      5        6      7        8       9       10
 ;                now, phase, began, kernel, words, threads, count, running, shared, frames, print,
 %launch = type { i64, i64,   i64,   ptr,    ptr,   ptr,     i64,   ptr,     ptr,    ptr,    ptr,
-;                11     12    13       14      15
-;                fault, site, element, detail, jump buffer
-                 i64,   i64,  i64,     i64,    [64 x i64] }
+;                11     12    13       14      15           16       17     18
+;                fault, site, element, detail, jump buffer, execute, trace, trace's end
+                 i64,   i64,  i64,     i64,    [64 x i64],  ptr,     ptr,   ptr }
 
-; A state is 0 (new), 1 (ready), 2 (ended), 3 (at a barrier) or 4 (at a shuffle). A thread that
-; waits adds its site << 8, and a shuffle's width << 32, so those that wait together have one state.
+; A state is 0 (new), 1 (ready), 2 (ended), 3 (at a barrier), 4 (at a shuffle) or 5 (at a PTX
+; instruction). A thread that waits adds its site << 8, and a shuffle's width << 32, so those that
+; wait together have one state.
 ;                0               1      2      3       4     5
 ;                number and ids, state, frame, source, slot, size
 %thread = type { [4 x i64],      i64,   ptr,   i64,    ptr,  i64 }
@@ -28,7 +29,8 @@ declare void @llvm.coro.resume(ptr)
 %region = type { i64,   ptr,   i64,             i64,         i64,   i64 }
 
 ; The faults are 1 (race), 2 (unwritten), 3 (out of bounds), 4 (misaligned), 5 (failed check),
-; 6 (divergence) and 7 (no memory). Threads own nothing, so a fault can jump out past them.
+; 6 (divergence), 7 (no memory), 8 (an instruction's) and 9 (the trace is full). Threads own nothing,
+; so a fault can jump out past them.
 define internal void @fault(ptr %launch, i64 %fault, i64 %site, i64 %element, i64 %detail)
     cold noinline noreturn {
   %fault.at = getelementptr %launch, ptr %launch, i32 0, i32 11
@@ -126,6 +128,17 @@ define void @plait_barrier(ptr %launch, i64 %site) {
   %state.at = call ptr @state_of(ptr %thread)
   %where = shl i64 %site, 8
   %state = or i64 %where, 3
+  store i64 %state, ptr %state.at
+  ret void
+}
+
+define void @plait_instruction(ptr %launch, i64 %site, ptr %slot) {
+  %thread = call ptr @running(ptr %launch)
+  %state.at = call ptr @state_of(ptr %thread)
+  %slot.at = getelementptr %thread, ptr %thread, i32 0, i32 4
+  store ptr %slot, ptr %slot.at
+  %where = shl i64 %site, 8
+  %state = or i64 %where, 5
   store i64 %state, ptr %state.at
   ret void
 }
@@ -318,12 +331,24 @@ entry:
   call void @put_in(ptr %launch, i64 0, i64 %count, i64 0)
   br label %warp
 warp:
-  %first = phi i64 [ 0, %entry ], [ %past, %warp ], [ 0, %release ]
+  %first = phi i64 [ 0, %entry ], [ %past, %warp ], [ 0, %release ], [ 0, %execute ]
   %past = add i64 %first, 32
   %end = call i64 @llvm.umin.i64(i64 %past, i64 %count)
   call void @run_warp(ptr %launch, i64 %first, i64 %end)
   %more = icmp ult i64 %past, %count
-  br i1 %more, label %warp, label %meet
+  br i1 %more, label %warp, label %stopped
+stopped:
+  %execute.at = getelementptr %launch, ptr %launch, i32 0, i32 16
+  %instructions = load ptr, ptr %execute.at
+  %none = icmp eq ptr %instructions, null
+  br i1 %none, label %meet, label %execute
+execute:
+  ; Python runs the instructions for the whole block, and says whether any thread can go on.
+  %outcome = call i64 %instructions()
+  switch i64 %outcome, label %faulty [ i64 0, label %meet  i64 1, label %warp ]
+faulty:
+  call void @fault(ptr %launch, i64 8, i64 0, i64 0, i64 0)
+  unreachable
 meet:
   %state = call i64 @state_at(ptr %launch, i64 0)
   %alike = call i64 @count_in(ptr %launch, i64 0, i64 %count, i64 %state)

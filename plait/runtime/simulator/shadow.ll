@@ -11,6 +11,15 @@
 ; Stamps below a region's floor are left over, from an earlier launch or from another block's shared
 ; memory, so nothing is ever cleared. Memory that cannot race has no region: that which is private,
 ; and that which the launch only reads.
+;
+; An asynchronous access that has not been waited for has the top bit of its stamp set, and is
+; ordered with nothing. stamps.py follows the same rules, for the accesses of PTX instructions.
+
+define internal i1 @is_in_flight(i64 %stamp, i64 %floor) alwaysinline {
+  %plain = xor i64 %stamp, u0x8000000000000000
+  %flying = icmp sge i64 %plain, %floor
+  ret i1 %flying
+}
 
 ; Whether the stamp is that of another thread at this tick.
 define internal i1 @is_concurrent(i64 %stamp, i64 %now) alwaysinline {
@@ -34,7 +43,9 @@ entry:
   %stamp = load i64, ptr %stamp.at
   %concurrent = call i1 @is_concurrent(i64 %stamp, i64 %now)
   %earlier = call i1 @is_of_earlier_block(i64 %stamp, i64 %floor, i64 %began)
-  %races = or i1 %concurrent, %earlier
+  %flying = call i1 @is_in_flight(i64 %stamp, i64 %floor)
+  %unordered = or i1 %concurrent, %earlier
+  %races = or i1 %unordered, %flying
   br i1 %races, label %race, label %done
 race:
   %site = and i64 %now, u0xFFFF
@@ -50,7 +61,9 @@ define internal void @remember(ptr %cell, i64 %slot, i64 %now, i64 %floor, i64 %
   %first = load i64, ptr %pair
   %concurrent = call i1 @is_concurrent(i64 %first, i64 %now)
   %earlier = call i1 @is_of_earlier_block(i64 %first, i64 %floor, i64 %began)
-  %stays = or i1 %concurrent, %earlier
+  %flying = call i1 @is_in_flight(i64 %first, i64 %floor)
+  %unordered = or i1 %concurrent, %earlier
+  %stays = or i1 %unordered, %flying
   %which = zext i1 %stays to i64
   %place = getelementptr i64, ptr %pair, i64 %which
   store i64 %now, ptr %place
@@ -86,7 +99,7 @@ exchange:
   ret void
 use:
   %written = load i64, ptr %cell
-  %stale = icmp ult i64 %written, %floor
+  %stale = icmp slt i64 %written, %floor
   %doubtful = and i1 %stale, %blank
   %slot = select i1 %reads, i64 1, i64 3
   br i1 %doubtful, label %exchanged, label %used
@@ -94,7 +107,7 @@ exchanged:
   %other = select i1 %atomics, i64 3, i64 0
   %other.at = getelementptr i64, ptr %cell, i64 %other
   %updated = load i64, ptr %other.at
-  %never = icmp ult i64 %updated, %floor
+  %never = icmp slt i64 %updated, %floor
   br i1 %never, label %unwritten, label %used
 unwritten:
   call void @remember(ptr %cell, i64 %slot, i64 %now, i64 %floor, i64 %began)
@@ -142,6 +155,35 @@ define void @plait_refuse(ptr %launch, ptr %memref, i64 %reach, i64 %index, i64 
   unreachable
 }
 
+; While accesses are counted, each leaves its stamp and its address in the trace.
+define internal void @record(ptr %launch, i64 %address, i64 %shape) alwaysinline {
+entry:
+  %next.at = getelementptr %launch, ptr %launch, i32 0, i32 17
+  %next = load ptr, ptr %next.at
+  %off = icmp eq ptr %next, null
+  br i1 %off, label %done, label %on
+on:
+  %end.at = getelementptr %launch, ptr %launch, i32 0, i32 18
+  %end = load ptr, ptr %end.at
+  %full = icmp eq ptr %next, %end
+  br i1 %full, label %enough, label %append
+enough:
+  call void @fault(ptr %launch, i64 9, i64 0, i64 0, i64 0)
+  unreachable
+append:
+  %thread.now = load i64, ptr %launch
+  %site = and i64 %shape, u0xFFFF
+  %now = or i64 %thread.now, %site
+  %address.at = getelementptr i64, ptr %next, i64 1
+  %following = getelementptr i64, ptr %next, i64 2
+  store i64 %now, ptr %next
+  store i64 %address, ptr %address.at
+  store ptr %following, ptr %next.at
+  br label %done
+done:
+  ret void
+}
+
 define internal void @check(ptr %launch, ptr %region, ptr %memref, i64 %reach, i64 %index,
     i64 %shape, i64 %access) alwaysinline {
 entry:
@@ -157,6 +199,7 @@ refuse:
   call void @plait_refuse(ptr %launch, ptr %memref, i64 %reach, i64 %index, i64 %shape)
   unreachable
 placed:
+  call void @record(ptr %launch, i64 %address, i64 %shape)
   %untracked = icmp eq ptr %region, null
   br i1 %untracked, label %done, label %track
 track:

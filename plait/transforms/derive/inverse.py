@@ -53,7 +53,8 @@ def _derivations(program: Program) -> Iterator[tuple[object, ...]]:
     for node, _ in walk(program.body):
         match node:
             case Loop():
-                yield f"the loop {node.name}", node.ranges, node.kind, node.peeled, node.prefetches
+                marks = node.kind, node.peeled, node.prefetches, node.intrinsic, node.depth
+                yield f"the loop {node.name}", node.ranges, *marks
             case Alloc():
                 yield f"the storage of {node.buffer}", node.origin, node.extents, node.folds
             case Stage():

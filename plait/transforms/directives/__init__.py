@@ -20,6 +20,7 @@ from plait.support.errors import ScheduleError
 from plait.transforms.derive import derive
 from plait.transforms.directives import (
     constants,
+    hardware,
     inlining,
     loops,
     memory,
@@ -62,6 +63,8 @@ _DIRECTIVES: dict[str, tuple[Callable[..., tuple[Program, Any]], str]] = {
     "parallel": (loops.parallel, "make {0} parallel"),
     "bind": (loops.bind, "bind {0} to {1}"),
     "sequential": (loops.sequential, "leave {0} to one thread"),
+    "tensorize": (hardware.tensorize, "tensorize {0} with {1}"),
+    "pipeline": (hardware.pipeline, "pipeline {0} by {1}"),
     "inline": (inlining.inline, "inline {0}"),
     "compute_at": (placement.compute_at, "compute {0} at {1}"),
     "reverse_compute_at": (siblings.reverse_compute_at, "compute {0} at the end of {1}"),

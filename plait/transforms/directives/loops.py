@@ -97,6 +97,7 @@ def split(program: Program, name: str, size: int) -> tuple[Program, tuple[str, s
     if size < 1:
         raise ScheduleError(f"the size must be positive, and is {size}")
     place = find_loop(program, name)
+    require_whole(place)
     if max(len(path) for _, path in walk([place.owner.root])) >= DEEPEST:
         raise ScheduleError(f"loops would nest more than {DEEPEST} deep")
     loop = _flattened(program, place)
@@ -193,10 +194,18 @@ def fuse(program: Program, *names: str) -> tuple[Program, str]:
     return _swapped(program, places[0], fused), places[-1].owner.name_of(fused)
 
 
+def require_whole(place: NamedLoop) -> None:
+    """What `tensorize` and `pipeline` say of a loop would not hold of a part of it, or of more."""
+    if place.loop.intrinsic or place.loop.depth:
+        done = "tensorized" if place.loop.intrinsic else "pipelined"
+        raise ScheduleError(f"{place.name} is {done} already")
+
+
 def require_alike(places: Sequence[NamedLoop]) -> None:
     """Loops that become one must run in the same way, or a directive would be lost."""
     first = places[0]
     for place in places:
+        require_whole(place)
         if place.loop.kind != first.loop.kind:
             marked = place if place.loop.kind != "serial" else first
             raise ScheduleError(

@@ -14,6 +14,7 @@ from plait.nest.affine import Affine, between, negation
 from plait.nest.affine_maps import from_map
 from plait.nest.expr import index, load
 from plait.nest.storage import box, coordinates
+from plait.nest.threads import uses_hardware
 from plait.nest.tree import (
     Alloc,
     Attached,
@@ -179,7 +180,12 @@ def transform_layout(program: Program, name: str, index_map: AffineMap) -> tuple
     if layout is None:
         raise ScheduleError("the map must be affine, with positive constant divisors")
     _require_one_cell_each(buffer, layout)
-    return with_buffers(program, [replace(buffer, layout=layout)]), None
+    # What an intrinsic makes of a buffer depends on its layout, so such a nest counts as changed.
+    body = tuple(
+        replace(node) if name in node.reads | node.writes and uses_hardware(node) else node
+        for node in program.body
+    )
+    return with_buffers(replace(program, body=body), [replace(buffer, layout=layout)]), None
 
 
 def _require_one_cell_each(buffer: Buffer, layout: Sequence[Affine]) -> None:

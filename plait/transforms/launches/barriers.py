@@ -49,7 +49,8 @@ class Barriers:
         return pending
 
     def _is_atom(self, node: Node) -> bool:
-        if isinstance(node, Stage) or node not in self._work.collective:
+        work = self._work
+        if isinstance(node, Stage) or node not in work.collective or node in work.lane_roots:
             return True
         return isinstance(node, Loop) and (node.kind == "threads" or bool(self._work.folded(node)))
 
@@ -59,10 +60,15 @@ class Barriers:
             return [_Touch(node.buffer, True, team)] * (node.buffer in self._launch.tested)
         if isinstance(node, Let):
             return [_Touch(node.source, False, None), _Touch(_STATUS, False, None)]
+        if isinstance(node, Loop) and node.depth:
+            # Its first trips are loaded before it starts.
+            fills = self._work.pipelines[node].fills.values()
+            return [touch._replace(team=None) for fill in fills for touch in self._touches(fill)]
         if not self._is_atom(node):
             tested = [node.flag, _STATUS] if isinstance(node, If) else []
             return [_Touch(name, False, None) for name in tested]
-        who = None if isinstance(node, Loop) and node in self._work.collective else team
+        is_joint = isinstance(node, Loop) or node in self._work.lane_roots
+        who = None if is_joint and node in self._work.collective else team
         writes = [*node.writes, *[_STATUS] * any(stage.checks for stage in node.stages)]
         touches = [_Touch(name, False, who) for name in (*(node.reads - node.writes), _STATUS)]
         if stage := self._work.folded(node):
@@ -78,6 +84,10 @@ class Barriers:
         if isinstance(node, While):
             return self._until_steady(node, pending)
         assert isinstance(node, Loop)
+        if node.depth:
+            # Each trip starts at a barrier, and loads into a slot that nothing then uses.
+            loads = frozenset(touch for touch in self._touches(node) if not touch.is_write)
+            return pending | self._run(self._work.pipelines[node].rest, loads)
         if node.on_threads:
             after = self._run(node.body, pending)
             return frozenset(t._replace(team=None) if node in (t.team or ()) else t for t in after)

@@ -48,3 +48,6 @@ def require_no_gpu(program: Program) -> None:
         if isinstance(node, Loop) and node.is_bound:
             message = f"{node.name} is bound to {node.kind}, which a CPU does not have"
             raise ScheduleError(message, node.stages[-1].location, advice)
+        if isinstance(node, Loop) and node.intrinsic:
+            message = f"{node.name} is tensorized with {node.intrinsic}, which a CPU does not have"
+            raise ScheduleError(message, node.stages[-1].location, advice)

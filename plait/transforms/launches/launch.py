@@ -8,9 +8,12 @@ from typing import NamedTuple, cast
 
 from plait.dialects.scalars import numpy_type
 from plait.nest.affine import Affine
+from plait.nest.copies import Pipeline
 from plait.nest.facts import Facts
 from plait.nest.projection import Bounds
 from plait.nest.storage import static_size, storage_shape
+from plait.nest.tensor_cores.matching import Tensorized
+from plait.nest.tensor_cores.tiles import ALIGNMENT
 from plait.nest.threads import Teamwork
 from plait.nest.tree import Alloc, Buffer, If, Let, Loop, Node, Program, Range, Stage, While
 from plait.support.diagnostics import note
@@ -49,7 +52,7 @@ class Launch:
     def __init__(self, root: Node, program: Program, facts: Facts, nest: Node) -> None:
         """`facts` hold at the root, and `nest` is the top-level node around it."""
         self.root, self.program, self.nest = root, program, nest
-        self.work = Teamwork(root, program)
+        self.work = Teamwork(root, program, facts)
         self.blocks: dict[int, Loop] = {}
         """The loop on each axis of the grid."""
         self._spans: dict[Loop, list[Digit]] = {}
@@ -61,7 +64,7 @@ class Launch:
                 self.blocks[axis_of(node)] = node
             elif isinstance(node, Loop) and node.on_threads:
                 self._spans[node] = [_digit(range, here) for range in node.ranges]
-        self.is_sequential = not (self.blocks or self._spans)
+        self.is_sequential = not (self.blocks or self._spans or self.work.lanes)
 
     @property
     def stages(self) -> list[Stage]:
@@ -89,7 +92,15 @@ class Launch:
         for loop in self._spans:
             if loop.kind != "threads":
                 sizes[axis_of(loop)] = max(sizes[axis_of(loop)], self.trips(loop) or 1)
-        if all(loop.kind == "threads" for loop in self._spans) and self._spans:
+        if self.work.lanes:
+            if sizes[0] > self.work.lanes.lanes:
+                raise ScheduleError(
+                    f"thread.x has {sizes[0]} trips, and must be the intrinsic's "
+                    f"{self.work.lanes.lanes} lanes",
+                    self.stages[0].location,
+                )
+            sizes[0] = self.work.lanes.lanes
+        elif all(loop.kind == "threads" for loop in self._spans) and self._spans:
             most = max(self.trips(loop) or _TEAM for loop in self._spans)
             sizes[0] = min(-(-most // WARP) * WARP, _TEAM)
         return cast(Triple, tuple(sizes))
@@ -130,6 +141,8 @@ class Launch:
                 continue
             name, team = alloc.buffer, work.team(alloc)
             users = (stage for stage in path[-1].stages if name in stage.reads | stage.writes)
+            if work.lanes and name in work.lanes.fragments:
+                continue
             if name in work.common:
                 found[alloc] = ()
             elif (
@@ -140,19 +153,48 @@ class Launch:
                 found[alloc] = tuple(map(axis_of, team))
         return found
 
+    def overlapped(self, pipeline: Pipeline) -> Tensorized | None:
+        """The nest whose instructions go on running while the next trip starts, if it is all that
+        a trip does, and needs no registers but the accumulators."""
+        lanes, rest = self.work.lanes, pipeline.rest
+        nest = lanes.tensorized.get(rest[0]) if lanes and len(rest) == 1 else None
+        if nest is None or nest.intrinsic.completion == "immediate":
+            return None
+        moved = (variable for index in nest.corner(nest.uses[0]) for variable in index.variables)
+        by_descriptor = all(use.operand.spreads is None for use in nest.uses[1:])
+        return nest if by_descriptor and pipeline.loop.variables[0] not in moved else None
+
+    def slots(self, pipeline: Pipeline) -> int:
+        """How many trips have their caches in shared memory at once."""
+        return pipeline.loop.depth + 1 + bool(self.overlapped(pipeline))
+
+    def cells(self, alloc: Alloc) -> tuple[int | None, int]:
+        """The elements of one copy of a buffer, and how many copies a block or a thread has."""
+        work, name = self.work, alloc.buffer
+        if work.lanes and name in work.lanes.fragments:
+            return prod(work.lanes.fragments[name].own_extents), 1
+        size = static_size(storage_shape(self.program.buffers[name], alloc))
+        copies = prod(self.block[axis] for axis in self.shared.get(alloc, ()))
+        for pipeline in (each for each in work.pipelines.values() if alloc in each.fills):
+            copies *= self.slots(pipeline)
+        return work.tiles[name].size if name in work.tiles else size, copies
+
     def memory(self) -> tuple[int, int]:
         """The bytes of its buffers: those of a block in shared memory, and a thread's own."""
-        shared = private = 0
+        # A pipeline may need an mbarrier of 8 bytes for each slot.
+        shared = sum(-(-self.slots(each) // 2) * 16 for each in self.work.pipelines.values())
+        private = 0
         for alloc in (node for node in self.work.paths if isinstance(node, Alloc)):
-            size = bytes_of(self.program.buffers[alloc.buffer], alloc)
+            size, copies = self.cells(alloc)
             if size is None:
                 raise ScheduleError(
                     f"{alloc.buffer} is allocated inside a launch, and has no constant size",
                     self.stages[0].location,
                     [note("split the loops that run over it, and place it in the outer part")],
                 )
+            size *= copies * numpy_type(self.program.buffers[alloc.buffer].element).itemsize
+            size += ALIGNMENT * (alloc.buffer in self.work.tiles)
             if alloc in self.shared:
-                size *= prod(self.block[axis] for axis in self.shared[alloc])
                 shared += -(-size // VECTOR_BYTES) * VECTOR_BYTES
             else:
                 private += size
@@ -163,9 +205,18 @@ class Launch:
         excess = target.excess(cast(Triple, tuple(n or 1 for n in self.grid)), self.block, shared)
         if private > PRIVATE_BYTES:
             excess = f"a thread needs {private:,} bytes, and the limit is {PRIVATE_BYTES:,}"
+        for nest in self.work.lanes.tensorized.values() if self.work.lanes else ():
+            if not target.has(needed := nest.intrinsic.architecture):
+                excess = f"{nest.intrinsic.name} needs {needed}, and the target is "
+                excess += target.architecture
         if excess:
             last = self.stages[-1]
-            raise ScheduleError(f"cannot launch {last.name}: {excess}", last.location)
+            notes = [
+                note(f"{each.loop.name} is pipelined, and keeps {self.slots(each)} trips' caches")
+                for each in self.work.pipelines.values()
+                if shared > target.shared_bytes
+            ]
+            raise ScheduleError(f"cannot launch {last.name}: {excess}", last.location, notes)
 
 
 def _digit(range: Range, facts: Facts) -> Digit:

@@ -15,7 +15,7 @@ from plait.dialects.gpu import arguments_of
 from plait.dialects.structure import body_of
 from plait.lowering.llvm.builder import POINTER, VOID, Value
 from plait.lowering.llvm.emitter import Emitter, Unit, emits
-from plait.lowering.llvm.kernels import from_word
+from plait.lowering.llvm.kernels import from_word, tensor_maps_of
 from plait.lowering.llvm.nvptx.aliases import aliases_of
 
 GLOBAL, SHARED = 1, 3
@@ -37,10 +37,14 @@ class KernelEmitter(Emitter):
         """The memrefs that may point to a thread's own memory."""
         self.public = aliases_of([*body_of(kernel).args, *views])
         """Those that may point to any other."""
+        self.tensor_maps = dict(zip(tensor_maps_of(kernel), function.args))
         super().__init__(unit, function)
 
     def parameters(self) -> Sequence[Value]:
-        words, inputs = self.function.args, arguments_of(self.kernel).inputs
+        words, inputs = (
+            self.function.args[len(self.tensor_maps) :],
+            arguments_of(self.kernel).inputs,
+        )
         values = [
             word if word.type == POINTER else from_word(self.builder, word, parameter.type)
             for word, parameter in zip(words, inputs)

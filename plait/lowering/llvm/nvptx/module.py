@@ -20,16 +20,22 @@ from plait.lowering.llvm.kernels import (
     known_size,
     shared_layout,
     static_bytes,
+    tensor_maps_of,
 )
-from plait.lowering.llvm.nvptx import lanes, memory, printing, threads
+from plait.lowering.llvm.nvptx import instructions, lanes, memory, printing, threads
 from plait.lowering.llvm.nvptx.aliases import is_read_only
 from plait.lowering.llvm.nvptx.emitter import SHARED, KernelEmitter
 from plait.lowering.markers import DISTINCT
 from plait.targets import GpuTarget
-from plait.targets.device_code import DeviceCode, DeviceKernel
+from plait.targets.device_code import (
+    TENSOR_MAP_ALIGNMENT,
+    TENSOR_MAP_BYTES,
+    DeviceCode,
+    DeviceKernel,
+)
 from plait.targets.gpu import MOST_THREADS, VECTOR_BYTES
 
-RULES = (lanes, memory, printing, threads)
+RULES = (instructions, lanes, memory, printing, threads)
 """The modules whose import registers the rules."""
 
 _STATIC_SHARED_BYTES = 48 * 1024
@@ -66,16 +72,21 @@ def _define(unit: Unit, kernel: Operation, symbol: str, checked: bool) -> Device
             attributions.append(f.generic(_shared_array(unit, f"{symbol}_at{offset}_", size)))
     f.propagate_failure()
     f.finish(f.inline(body_of(kernel), [*f.arguments, *attributions]))
-    return DeviceKernel(symbol, len(f.function.args), layout.size, launch_bytes)
+    words = len(f.function.args) - len(f.tensor_maps)
+    return DeviceKernel(symbol, words, layout.size, launch_bytes, tuple(f.tensor_maps))
 
 
 def _declare(unit: Unit, kernel: Operation, symbol: str, checked: bool) -> Value:
     # LLVM takes a kernel's pointers to be global, and a cast would hide their alignment from it.
     inputs, address = arguments_of(kernel).inputs, POINTER
     words = [address if llvm_type(parameter.type) == POINTER else I64 for parameter in inputs]
+    maps = [address] * len(tensor_maps_of(kernel))
     function: Any = ir.Function(
-        unit.module, ir.FunctionType(VOID, [*words, *[address] * checked]), symbol
+        unit.module, ir.FunctionType(VOID, [*maps, *words, *[address] * checked]), symbol
     )
+    for by_value in function.args[: len(maps)]:
+        by_value.attributes.align = TENSOR_MAP_ALIGNMENT
+        by_value.attributes.update([f"byval([{TENSOR_MAP_BYTES} x i8])", '"nvvm.grid_constant"'])
     function.calling_convention = "ptx_kernel"
     # Without a bound, the assembler may take more registers than a large block leaves a thread.
     block = known_size(kernel, "block")
@@ -84,7 +95,7 @@ def _declare(unit: Unit, kernel: Operation, symbol: str, checked: bool) -> Value
 
     # `noalias` would let LLVM move accesses past a barrier, as if no other thread could write.
     alone = not any(op.name in _SYNCHRONIZING for op in kernel.walk())
-    for word, parameter in zip(function.args, inputs):
+    for word, parameter in zip(function.args[len(maps) :], inputs):
         if word.type != address:
             continue
         word.attributes.align, read_only = VECTOR_BYTES, is_read_only(parameter)

@@ -15,6 +15,7 @@ from plait.dialects.base import location_of, unsupported
 from plait.lowering.llvm.builder import I1, I8, I32, I64, POINTER, VOID, Type, Value
 from plait.lowering.llvm.emitter import Emitter, Unit, emits
 from plait.support.diagnostics import Diagnostic
+from plait.targets.device_code import TensorMap
 from plait.targets.simulated_code import FAIL, FRAME, MOST_SITES, CheckSite, Site, Usage
 
 simulates = emits.new_child()
@@ -54,12 +55,20 @@ class ThreadEmitter(Emitter):
         """Of default memory, by what each memref was made from. None stands for any argument."""
         self.shared_usage = Usage()
         self.dynamic_shared = Memory(NULL, I64(0), NULL)
+        self.tensor_maps: tuple[TensorMap, ...] = ()
         self._parts: dict[int, Memory] = {}
+        self._operands: dict[int, Value] = {}
         self._exit = self.new_block("exit")
         self._suspends = False
 
     def word(self, words: Value, position: int, type_: Type = I64) -> Value:
         return self.builder.load(self.builder.offset(words, I64(position), I64), typ=type_)
+
+    def operand_words(self, count: int) -> Value:
+        """Room for an instruction's operands, which the others of that size use too."""
+        if count not in self._operands:
+            self._operands[count] = self.builder.stack(ir.ArrayType(I64, count + 1))
+        return self._operands[count]
 
     def site(self, op: Operation, site: Site) -> int:
         if len(self.sites) == MOST_SITES:

@@ -25,7 +25,7 @@ from plait.lowering.llvm.builder import (
     width,
 )
 from plait.lowering.llvm.emitter import emits
-from plait.lowering.llvm.kernels import static_bytes
+from plait.lowering.llvm.kernels import is_shared, static_bytes
 from plait.lowering.llvm.memory import Access as Place
 from plait.lowering.llvm.memory import atomic_kind
 from plait.lowering.llvm.simulated.emitter import NULL, Memory, ThreadEmitter, simulates
@@ -78,7 +78,7 @@ def _site(f: ThreadEmitter, op: Operation, memref: SSAValue, access: Access, lan
     """Notes the access, and describes it."""
     size, origin = element_bytes(memref), _origin(memref)
     usage = Usage(size, access != "read", access in ("update", "exchange"))
-    if not isinstance(cast(Any, memref.type).memory_space, builtin.NoneAttr):
+    if is_shared(memref):
         space = "shared"
         f.shared_usage |= usage
     else:

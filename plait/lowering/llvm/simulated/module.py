@@ -17,8 +17,9 @@ from plait.lowering.llvm.kernels import (
     has_checks,
     kernels_of,
     shared_layout,
+    tensor_maps_of,
 )
-from plait.lowering.llvm.simulated import memory, threads
+from plait.lowering.llvm.simulated import instructions, memory, threads
 from plait.lowering.llvm.simulated.emitter import Memory, ThreadEmitter
 from plait.targets import GpuTarget, host
 from plait.targets.device_code import DeviceKernel
@@ -30,7 +31,7 @@ from plait.targets.simulated_code import (
     SimulatedCode,
 )
 
-RULES = (memory, threads)
+RULES = (instructions, memory, threads)
 """The modules whose import registers the rules."""
 
 
@@ -50,14 +51,16 @@ def translate_kernels(module: builtin.ModuleOp, target: GpuTarget) -> SimulatedC
 
 
 def _emit(f: ThreadEmitter, kernel: Operation) -> Instrumentation:
-    parameters = arguments_of(kernel).inputs
+    parameters, f.tensor_maps = arguments_of(kernel).inputs, tensor_maps_of(kernel)
     with types_of(kernel):
         arguments = [_argument(f, n, parameter) for n, parameter in enumerate(parameters)]
         arguments += _shared_memory(f, kernel)
     f.inline(body_of(kernel), arguments)
     f.close()
     described = tuple(_describe(f, parameter) for parameter in parameters)
-    return Instrumentation(location_of(kernel), tuple(f.sites), described, f.shared_usage)
+    names = map(memory.name_of, arguments_of(kernel).workgroup)
+    shared = f.shared_usage, tuple(zip(shared_layout(kernel).offsets, names))
+    return Instrumentation(location_of(kernel), tuple(f.sites), described, *shared, f.tensor_maps)
 
 
 def _memory(f: ThreadEmitter, first: int) -> Memory:

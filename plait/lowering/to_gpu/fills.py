@@ -1,0 +1,229 @@
+"""The threads of a block fill a shared cache, in pieces of up to 16 bytes.
+
+A piece that is whole, contiguous and aligned in global memory is one `cp.async`. Where that cannot
+be proved it is tested, and the other pieces go through registers, an element at a time.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from math import prod
+
+from xdsl.dialects import builtin
+from xdsl.ir import SSAValue
+
+from plait.dialects.base import int_array
+from plait.dialects.scalars import numpy_type
+from plait.lowering.to_gpu.code import UNROLLED_TURNS
+from plait.lowering.to_gpu.threads import ThreadNests
+from plait.lowering.to_gpu.tiles import PlacedTile
+from plait.lowering.to_scf.memory import Place, split_by_lane
+from plait.lowering.to_scf.scope import LANE, Scope
+from plait.lowering.to_scf.statements import Evaluator, emit_stage, guarded
+from plait.nest.affine import Affine, normalized
+from plait.nest.copies import Copy
+from plait.nest.expr import Expr, conjuncts, constant, holds, postorder
+from plait.nest.folding import all_of, apply
+from plait.nest.projection import Bounds
+from plait.targets.gpu import VECTOR_BYTES
+
+COMMIT = "cp.async.commit_group;"
+PROXY_FENCE = "fence.proxy.async.shared::cta;"
+"""Makes a thread's writes visible to wgmma, which a barrier alone does not."""
+
+_FEWEST_BYTES = 4
+"""The smallest piece that `cp.async` moves."""
+
+
+def wait_for_copies(pending: int) -> str:
+    return f"cp.async.wait_group {pending};"
+
+
+def is_asynchronous(nests: ThreadNests) -> bool:
+    return nests.card.has("sm_80")
+
+
+def fill_at_once(nests: ThreadNests, copy: Copy, scope: Scope) -> None:
+    """A tile that is not loaded ahead. The barrier before its readers does the rest."""
+    Filling(nests, copy).emit(scope)
+    if is_asynchronous(nests):
+        nests.code.ptx(COMMIT)
+        nests.code.ptx(wait_for_copies(0))
+    if nests.launch.work.tiles[copy.alloc.buffer].has_descriptors:
+        nests.code.ptx(PROXY_FENCE)
+
+
+def _up_to(count: int) -> Bounds:
+    return Bounds((Affine(0),), (Affine(count),))
+
+
+def _is_aligned(offset: Expr, lanes: int) -> bool:
+    return lanes == 1 or bool(offset.affine and (offset.affine % lanes).value == 0)
+
+
+def _padded_load(value: Expr) -> tuple[Expr, list[Affine]] | None:
+    """The load that a value is, and the constraints outside of which it is zero instead."""
+    if value.op != "if":
+        return (value, []) if value.op == "load" else None
+    condition, *sides = value.args
+    for truth, joiner, (load, zero) in ((True, "andi", sides), (False, "ori", sides[::-1])):
+        is_affine = all(e.op in ("holds", f"arith.{joiner}") for e in postorder([condition]))
+        if is_affine and load.op == "load" and zero is constant(0, value.type):
+            return load, conjuncts(condition, truth)
+    return None
+
+
+class Filling:
+    def __init__(self, nests: ThreadNests, copy: Copy) -> None:
+        self._nests, self._code, self._copy = nests, nests.code, copy
+        self._name = name = copy.alloc.buffer
+        self._tile, self._element = (
+            nests.launch.work.tiles.get(name),
+            nests.program.buffers[name].element,
+        )
+        self._bytes = numpy_type(self._element).itemsize
+        self._lanes = VECTOR_BYTES // self._bytes
+
+    def emit(self, scope: Scope) -> None:
+        """The copies are left uncommitted."""
+        code, nests = self._code, self._nests
+        code.location = self._copy.stage.location
+        if not (self._tile or self._has_whole_pieces(scope)):
+            self._lanes = 1
+        (own, size), count = nests.threads.number(range(3)), prod(n for _, n, _ in self._digits())
+        turn, turns = f"{self._name}/turn", -(-count // size)
+
+        def take(scope: Scope) -> None:
+            number = Affine.of(turn) * size + own
+            guarded(code, scope, [count - 1 - number], partial(self._piece, number))
+
+        nests.serial(turn, _up_to(turns), scope, take, unroll=turns <= UNROLLED_TURNS)
+
+    def _digits(self) -> list[tuple[int, int, int]]:
+        """For each digit of a piece's number, the fastest last: its dimension, count and step."""
+        if tile := self._tile:
+            *outer, columns = tile.order
+            rows = [(dimension, tile.extents[dimension], 1) for dimension in outer]
+            pieces = columns, tile.width // self._lanes, self._lanes
+            return [(columns, tile.panels, tile.width), *rows, pieces]
+        *outer, last = (size.constant for size in self._copy.alloc.extents or ())
+        rows = [(dimension, size, 1) for dimension, size in enumerate(outer)]
+        return [*rows, (len(outer), last // self._lanes, self._lanes)]
+
+    def _entered(self, scope: Scope) -> Scope:
+        """With the copy's variables at the element `LANE` of a piece, each of whose digits is a
+        variable, so that whatever it is, the piece's alignment shows."""
+        indices, digits = [Affine(0)] * len(self._copy.variables), self._digits()
+        for position, (dimension, count, step) in enumerate(digits):
+            if count > 1:
+                scope = scope.counting(f"{self._name}/{position}", _up_to(count))
+                indices[dimension] += Affine.of(f"{self._name}/{position}") * step
+        if self._lanes > 1:
+            scope = scope.counting(LANE, _up_to(self._lanes))
+            indices[digits[-1][0]] += Affine.of(LANE)
+        for variable, index in zip(self._copy.variables, indices):
+            scope = scope.defining(variable, index)
+        return scope
+
+    def _has_whole_pieces(self, scope: Scope) -> bool:
+        row = (self._copy.alloc.extents or ())[-1].constant
+        split = self._run(self._entered(scope)) if row % self._lanes == 0 else None
+        return bool(split and split[1] == 1 and _is_aligned(split[0], self._lanes))
+
+    def _run(self, scope: Scope) -> tuple[Expr, int] | None:
+        """Where a piece starts in a cache that is not a tile, and the step between its elements."""
+        [store] = scope.specialised(self._copy.stage).stores
+        return split_by_lane(Place(scope.storage[self._name], store.indices, scope).offset(), scope)
+
+    def _piece(self, number: Affine, scope: Scope) -> None:
+        code, scope = self._code, scope.nested()
+        for position, (_, count, _) in reversed([*enumerate(self._digits())]):
+            if count > 1:
+                digit = code.affine(scope.resolve(number % count), scope)
+                scope.values[Affine.of(f"{self._name}/{position}")] = digit
+                number = scope.resolve(number // count)
+        inside = self._entered(scope)
+        if (source := self._source(inside)) is None:
+            self._through_registers(inside)
+            return
+        memory, first, tests = source
+        ends = [
+            [normalized(test.substitute({LANE: Affine(end)})) for test in tests]
+            for end in (0, self._lanes - 1)
+        ]
+        if ends[0] == ends[1] and _is_aligned(first, self._lanes):
+            self._directly(memory, first, ends[0], inside)
+            return
+        checks = [code.holds(test, inside) for test in dict.fromkeys([*ends[0], *ends[1]])]
+        low = Evaluator(code, inside)(first), code.number(self._lanes - 1)
+        low = code.apply("arith.andi", low, "index"), code.number(0)
+        code.branch(
+            code.both([*checks, code.apply("arith.cmpi", low, "i1", "eq")]),
+            partial(self._directly, memory, first, [], inside.nested()),
+            partial(self._through_registers, inside.nested()),
+        )
+
+    def _source(self, scope: Scope) -> tuple[SSAValue, Expr, list[Affine]] | None:
+        """The global memory in which a piece is contiguous, its first cell, and the constraints on
+        the elements that come from there."""
+        if not is_asynchronous(self._nests) or self._lanes * self._bytes < _FEWEST_BYTES:
+            return None
+        if (found := _padded_load(scope.specialised(self._copy.stage).stores[0].value)) is None:
+            return None
+        load, storage = found[0], scope.storage[found[0].attribute]
+        tests = scope.open([*found[1], *map(scope.resolve, self._copy.edges)])
+        if tests is None or storage.memory not in self._code.foreign:
+            return None
+        if any(i.affine is None for i in load.args) or not all(t.is_linear_in(LANE) for t in tests):
+            return None
+        split = split_by_lane(Place(storage, load.args, scope).offset(), scope)
+        is_contiguous = split and (split[1] == 1 or self._lanes == 1)
+        return (storage.memory, split[0], tests) if split and is_contiguous else None
+
+    def _cell(self, scope: Scope) -> SSAValue:
+        if self._tile is None:
+            first, _ = self._run(scope) or ()
+            return Evaluator(self._code, scope)(first)
+        indices = [scope.known[name].without(LANE) for name in self._copy.variables]
+        return PlacedTile(self._code, self._tile, scope.storage[self._name]).cell(indices, scope)
+
+    def _directly(
+        self, memory: SSAValue, first: Expr, tests: Sequence[Affine], scope: Scope
+    ) -> None:
+        """A piece that fails a test is not read, and becomes zeros."""
+        code, size = self._code, self._lanes * self._bytes
+        wanted = code.number(size, "i32")
+        if tests:
+            inside = code.both([code.holds(test, scope) for test in tests])
+            wanted = code.apply("arith.select", (inside, wanted, code.number(0, "i32")), "i32")
+        destination = code.address(scope.storage[self._name].memory, self._cell(scope))
+        source = code.address(memory, Evaluator(code, scope)(first))
+        level = "cg" if size == VECTOR_BYTES else "ca"
+        text = f"cp.async.{level}.shared.global [{{$r0}}], [{{$r1}}], {size}, {{$r2}};"
+        code.ptx(text, [destination, source, wanted])
+
+    def _through_registers(self, scope: Scope) -> None:
+        code, copy, element = self._code, self._copy, self._element
+        elements = [scope.nested().assuming(_at(lane)) for lane in range(self._lanes)]
+        if self._tile is None:
+            emit = partial(emit_stage, code, stage=copy.stage, relaxed=False)
+            for each in elements:
+                guarded(code, each, [*map(each.resolve, copy.edges)], emit)
+            return
+        zero = constant(0, element)
+        piece = code.spread(code.number(0, element), self._lanes)
+        for lane, each in enumerate(elements):
+            if (tests := each.open(map(each.resolve, copy.edges))) is not None:
+                value = each.specialised(copy.stage).stores[0].value
+                value = apply("if", (all_of(map(holds, tests)), value, zero), element)
+                operands, position = (Evaluator(code, each)(value), piece), int_array([lane])
+                piece = code.value(
+                    "vector.insert", *operands, type=piece.type, static_position=position
+                )
+        operands = [piece, scope.storage[self._name].memory, self._cell(scope)]
+        code.op("vector.store", operands, (), {"alignment": builtin.IntegerAttr(VECTOR_BYTES, 64)})
+
+
+def _at(lane: int) -> list[Affine]:
+    return [Affine.of(LANE) - lane, lane - Affine.of(LANE)]

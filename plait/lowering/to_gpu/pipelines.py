@@ -1,0 +1,143 @@
+"""Emits a pipelined loop, whose shared caches have a slot for each trip that is under way.
+
+start the loads of the first `depth` trips
+for each trip:
+  wait for its loads, and meet at a barrier:   the oldest slot is then free
+  start the loads of the trip `depth` later, into that slot
+  the rest of the body
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+
+from xdsl.ir import SSAValue
+
+from plait.lowering.to_gpu.boxes import Box, box_of, load_box
+from plait.lowering.to_gpu.fills import (
+    COMMIT,
+    PROXY_FENCE,
+    Filling,
+    is_asynchronous,
+    wait_for_copies,
+)
+from plait.lowering.to_gpu.lanes import LaneNests
+from plait.lowering.to_gpu.threads import ThreadNests
+from plait.lowering.to_scf.loops import Emit
+from plait.lowering.to_scf.scope import Scope
+from plait.lowering.to_scf.statements import guarded
+from plait.nest.affine import Affine
+from plait.nest.copies import Pipeline
+from plait.nest.projection import Bounds
+
+_INIT = "mbarrier.init.shared::cta.b64 [{$r0}], 1;"
+_INVALIDATE = "mbarrier.inval.shared::cta.b64 [{$r0}];"
+_EXPECT = "mbarrier.arrive.expect_tx.shared::cta.b64 _, [{$r0}], {$r1};"
+_WAIT = (
+    "{ .reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [{$r0}], {$r1}; "
+    "@!done bra again; }"
+)
+
+
+class PipelinedLoop:
+    def __init__(self, nests: ThreadNests, lanes: LaneNests, pipeline: Pipeline) -> None:
+        """`nests` emits collective nodes."""
+        self._nests, self._code, self._lanes = nests, nests.code, lanes
+        self._pipeline, self._work = pipeline, nests.launch.work
+        self._slots, self._depth = nests.launch.slots(pipeline), pipeline.loop.depth
+        [self._range] = pipeline.loop.ranges
+        self._boxes: dict[str, Box] = {}
+
+    def emit(self, scope: Scope) -> None:
+        nests, scope, fills = self._nests, scope.nested(), self._pipeline.fills
+        for alloc in fills:
+            scope = scope.holding(nests.allocation(alloc, scope))
+        any_trip = scope.counting(self._range.variable, scope.bounds(self._range))
+        for name in (alloc.buffer for alloc in fills if alloc.buffer in self._work.copies):
+            if box := box_of(nests, self._work.copies[name], any_trip):
+                self._boxes[name] = box
+        if self._boxes:
+            self._on_each_barrier(_INIT, scope)
+            self._code.ptx(PROXY_FENCE)
+            self._code.op("gpu.barrier")
+        first, ahead = f"{self._range.variable}/first", Bounds((Affine(0),), (Affine(self._depth),))
+        nests.serial(first, ahead, scope, partial(self._start, Affine.of(first)))
+        ([start], ends), trip = scope.bounds(self._range), f"{self._range.variable}/trip"
+        trips = Bounds((Affine(0),), tuple(end - start for end in ends))
+        nests.serial(trip, trips, scope, partial(self._trip, Affine.of(trip)))
+        if nest := nests.launch.overlapped(self._pipeline):
+            self._lanes.finish(nest, scope)
+        if self._boxes:
+            self._code.op("gpu.barrier")
+            self._on_each_barrier(_INVALIDATE, scope)
+
+    @property
+    def _has_copies(self) -> bool:
+        """Whether any cache may be filled by `cp.async`."""
+        names = {alloc.buffer for alloc in self._pipeline.fills} - self._boxes.keys()
+        return is_asynchronous(self._nests) and not names.isdisjoint(self._work.copies)
+
+    def _in(self, trip: Affine, scope: Scope) -> Scope:
+        [start] = scope.bounds(self._range).starts
+        scope = scope.nested().defining(self._range.variable, start + trip)
+        slot = scope.resolve(trip % self._slots), self._slots
+        for alloc in self._pipeline.fills:
+            scope = scope.holding(replace(scope.storage[alloc.buffer], slot=slot))
+        return scope
+
+    def _trip(self, trip: Affine, scope: Scope) -> None:
+        code, tiles = self._code, self._work.tiles
+        if self._has_copies:
+            code.ptx(wait_for_copies(self._depth - 1))
+        stored = (a.buffer for a in self._pipeline.fills if a.buffer not in self._boxes)
+        if any(name in tiles and tiles[name].has_descriptors for name in stored):
+            code.ptx(PROXY_FENCE)
+        code.op("gpu.barrier")
+        self._start(trip + self._depth, scope)
+        if self._boxes:
+            parity = code.affine(scope.resolve(trip // self._slots % 2), scope)
+            parity = code.apply("arith.index_cast", [parity], "i32")
+            code.ptx(_WAIT, [self._barrier(trip, scope), parity])
+        self._nests.body(self._pipeline.rest, self._in(trip, scope))
+
+    def _start(self, trip: Affine, scope: Scope) -> None:
+        """A trip past the last still has its group of copies, so that each wait counts alike."""
+        [start], ends = scope.bounds(self._range)
+        exists = [end - start - trip - 1 for end in ends]
+        guarded(self._code, replace(scope, untested=()), exists, partial(self._load, trip))
+        if self._has_copies:
+            self._code.ptx(COMMIT)
+
+    def _load(self, trip: Affine, scope: Scope) -> None:
+        code, nests, scope = self._code, self._nests, self._in(trip, scope)
+
+        def load_boxes(scope: Scope) -> None:
+            barrier, size = self._barrier(trip, scope), sum(b.bytes for b in self._boxes.values())
+            code.ptx(_EXPECT, [barrier, code.number(size, "i32")])
+            for box in self._boxes.values():
+                load_box(nests, box, barrier, scope)
+
+        if self._boxes:
+            self._on_one_thread(load_boxes, scope)
+        for alloc, fill in self._pipeline.fills.items():
+            if alloc.buffer not in self._work.copies:
+                nests.body((fill,), scope)
+            elif alloc.buffer not in self._boxes:
+                Filling(nests, self._work.copies[alloc.buffer]).emit(scope)
+
+    def _barrier(self, trip: Affine, scope: Scope) -> SSAValue:
+        """The mbarrier of a trip's slot."""
+        code, loop = self._code, self._pipeline.loop
+        memory = code.shared(loop, f"{loop.stages[-1].name}_arrivals", "i64", self._slots)
+        return code.address(memory, code.affine(scope.resolve(trip % self._slots), scope))
+
+    def _on_each_barrier(self, instruction: str, scope: Scope) -> None:
+        def emit(scope: Scope) -> None:
+            for slot in range(self._slots):
+                self._code.ptx(instruction, [self._barrier(Affine(slot), scope)])
+
+        self._on_one_thread(emit, scope)
+
+    def _on_one_thread(self, emit: Emit, scope: Scope) -> None:
+        guarded(self._code, scope, [-self._nests.threads.number(range(3))[0]], emit)

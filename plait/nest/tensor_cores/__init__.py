@@ -1,0 +1,1 @@
+"""How a derived nest uses tensor cores: its intrinsics, their fragments and their shared tiles."""
