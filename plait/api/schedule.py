@@ -188,6 +188,18 @@ class Schedule:
         else to "threads": all those of the block, in as many turns as it takes."""
         self._apply("bind", loop, axis)
 
+    def as_product(
+        self, stage: str, rows: Sequence[str], columns: Sequence[str], terms: Sequence[str]
+    ) -> tuple[str, str, str]:
+        """Restate a contraction as a product of matrices, whose loops each join some of its own.
+        Returns the stages of the product, and of its left and right operands."""
+        return self._apply("as_product", stage, rows, columns, terms)
+
+    def online_softmax(self, stage: str, rows: int, keys: int) -> tuple[str, str, list[str]]:
+        """Take a softmax and the product after it in tiles, and store no scores. Returns the loops
+        over the tiles of rows and of keys, and the products inside them."""
+        return self._apply("online_softmax", stage, rows, keys)
+
     def tensorize(self, loop: str, intrinsic: str) -> None:
         """Run a loop and all inside it as one instruction, such as "mma.m16n8k16.f16"."""
         self._apply("tensorize", loop, intrinsic)

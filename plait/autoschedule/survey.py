@@ -12,6 +12,7 @@ from plait.nest.expr import Expr, postorder
 from plait.nest.facts import Facts
 from plait.nest.projection import bounds_of
 from plait.nest.reductions import combiners, has_floats
+from plait.nest.reductions import factors as factors
 from plait.nest.storage import coordinates
 from plait.nest.tree import Access, Program, Stage
 
@@ -44,20 +45,6 @@ def sole_dimension(access: Access, axis: str) -> int | None:
     ]
     index = access.indices[moved[0]] if len(moved) == 1 else None
     return moved[0] if index and index.terms == ((axis, 1),) else None
-
-
-def factors(stage: Stage) -> tuple[Expr, Expr] | None:
-    """The two sides of the product that a reduction adds up, if it is of that form."""
-    if not stage.reduction or len(stage.stores) != 1 or stage.checks:
-        return None
-    value = stage.stores[0].value
-    if value.op != "math.fma":
-        terms = [arg for arg in value.args if arg.reads.isdisjoint(stage.writes)]
-        if len(value.args) != 2 or len(terms) != 1 or len(terms[0].args) != 2:
-            return None
-        value = terms[0]
-    a, b = value.args[:2]
-    return (a, b) if a.reads and b.reads and a is not b else None
 
 
 class Survey:

@@ -46,6 +46,8 @@ SIGNATURES: dict[str, str] = {
     "parallel": "name",
     "bind": "name name",
     "sequential": "name",
+    "as_product": "name names names names",
+    "online_softmax": "name integer integer",
     "tensorize": "name name",
     "pipeline": "name integer",
 }

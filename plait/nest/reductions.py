@@ -79,3 +79,17 @@ def accumulating_in(
     updates = rewrite([store.value for store in stage.stores], values=values, loads=loads)
     stores = (Store(buffer.name, indices, value) for buffer, value in zip(buffers, updates))
     return replace(stage, stores=tuple(stores))
+
+
+def factors(stage: Stage) -> tuple[Expr, Expr] | None:
+    """The two sides of the product that a reduction adds up, if it is of that form."""
+    if not stage.reduction or len(stage.stores) != 1 or stage.checks:
+        return None
+    value = stage.stores[0].value
+    if value.op != "math.fma":
+        terms = [arg for arg in value.args if arg.reads.isdisjoint(stage.writes)]
+        if len(value.args) != 2 or len(terms) != 1 or len(terms[0].args) != 2:
+            return None
+        value = terms[0]
+    a, b = value.args[:2]
+    return (a, b) if a.reads and b.reads and a is not b else None

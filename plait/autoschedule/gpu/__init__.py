@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from functools import partial
+from typing import cast
 
+from plait.autoschedule.gpu.attention import schedule_attention, scores_of
 from plait.autoschedule.gpu.completion import complete
-from plait.autoschedule.gpu.contraction import Contraction, sides_of
+from plait.autoschedule.gpu.contraction import Contraction, Sides, sides_of
 from plait.autoschedule.gpu.rows import Rows, remark_on_order
+from plait.autoschedule.gpu.tensor_cores import Epilogue, TensorProduct, half_of, widenings
 from plait.autoschedule.gpu.tiles import Tiles
 from plait.autoschedule.gpu.writer import THREADS, GpuWriter
 from plait.autoschedule.planner import NO_EPILOGUE, READS_WHOLE, Planner
 from plait.autoschedule.survey import Survey
 from plait.nest.tree import Stage
 from plait.support import remarks
+from plait.support.diagnostics import note
 from plait.support.errors import ScheduleError
 from plait.transforms.launches.consent import unbound_stages
 
@@ -30,12 +35,71 @@ class GpuPlanner(Planner):
         super().__init__(write)
         self.parts: set[str] = set()
         """The stages of partial results, each of which needs a launch of its own."""
+        self.tiles: set[str] = set()
+        """The shared caches from which tensor cores read."""
 
     def run(self) -> None:
+        for name in reversed(
+            [stage.name for stage in self.write.program.stages if stage.reduction]
+        ):
+            root = self.write.program.nests.get(name)
+            if root and name not in self.done and self.is_plain(root) and root.stages[0].pure:
+                self._try_tensor_cores(root.stages[0])
         super().run()
         for stage in unbound_stages(self.write.scheduling):
             self.write("sequential", stage.name)
             self.write.remark([stage], "runs on one GPU thread: none of its loops could be bound")
+
+    def _try_tensor_cores(self, stage: Stage) -> None:
+        write, half = self.write, half_of(self.write.program, stage)
+        if not (half and write.target.has("sm_80") and sides_of(write.survey(stage.name))):
+            return
+        if write.program.numerics != "relaxed":
+            advice = note('numerics="relaxed", or --numerics relaxed, allows them')
+            write.remark([stage], "uses no tensor cores, which would reorder its terms", [advice])
+            return
+        scores, tiles = scores_of(write.program, stage), list[str]()
+        plans = (
+            [(scores, "is not fused with its softmax")] if scores and self.is_free(scores) else []
+        )
+        for first, failure in (*plans, (None, "uses no tensor cores")):
+            plan = partial(self._on_tensor_cores, stage.name, half, first, tiles)
+            if write.attempt(plan, about=[stage], failure=failure):
+                self.done.update(each.name for each in write.program.nests[tiles[0]].stages)
+                self.tiles.update(tiles)
+                return
+
+    def _on_tensor_cores(
+        self, name: str, half: str, scores: Stage | None, tiles: list[str]
+    ) -> None:
+        """Leaves the names of the nest's shared caches in `tiles`."""
+        write = self.write
+        for widening in widenings(write.program, write.survey(name).stage):
+            write("inline", widening.name)
+        if write.survey(name).stage.stores[0].value.type == half:
+            write("accumulate_in", name, "f32")
+        survey, epilogue = write.survey(name), self._epilogue_of(name)
+        if scores:
+            tiles[:] = schedule_attention(write, survey, scores, half, epilogue)
+        else:
+            root, axes = epilogue or (survey, {a: a for a in survey.long(survey.stage.spatial)})
+            innermost = root.long(root.stage.spatial)[-1]
+            sides = sides_of(survey, next(own for own in axes if axes[own] == innermost))
+            tiles[:] = TensorProduct(write, survey, cast(Sides, sides), half, epilogue).schedule()
+
+    def _epilogue_of(self, name: str) -> Epilogue | None:
+        program, written = self.write.program, self.write.survey(name).stage.writes
+        for stage in (s for s in program.stages if s.name != name and written <= s.reads):
+            if (
+                stage.pure
+                and stage.name not in self.done
+                and self.is_plain(program.nests[stage.name])
+            ):
+                reader = self.write.survey(stage.name)
+                found = (axes for made, axes in self.finished_by(reader) if made.stage.name == name)
+                if axes := next(found, None):
+                    return reader, axes
+        return None
 
     def prepare(self, survey: Survey) -> None:
         write, survey = self.write, self.write.survey(survey.stage.name)
@@ -47,7 +111,10 @@ class GpuPlanner(Planner):
             readers = (
                 s for s in program.stages if any(a.buffer in stage.writes for a in s.accesses)
             )
-            is_operand = any(s is not stage and sides_of(Survey(s, program)) for s in readers)
+            is_operand = any(
+                s.name in self.tiles or (s is not stage and sides_of(Survey(s, program)))
+                for s in readers
+            )
             if is_plain and survey.cost <= _NEARLY_FREE and not is_operand:
                 with suppress(ScheduleError):
                     write("inline", stage.name)

@@ -1,0 +1,189 @@
+"""as_product: restates a contraction as a product of two matrices, which need never be stored.
+
+out[n, f, y] = sum over (c, r) of x[n, c, y + r] * w[f, c, r]      with the rows (f), the columns
+                                                                   (n, y) and the terms (r, c) gives
+out_left[i, k] = w[i, k % C, k // C]
+out_right[j, k] = x[j // Y, k % C, j % Y + k // C]
+out_product[i, j] = sum over k of out_left[i, k] * out_right[j, k]
+out[n, f, y] = out_product[f, n * Y + y]
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from math import prod
+from typing import NamedTuple
+
+from plait.nest.affine import Affine, between
+from plait.nest.expr import Expr, index, load, node
+from plait.nest.folding import rewrite
+from plait.nest.reductions import combiners, factors, has_floats
+from plait.nest.tree import Alloc, Buffer, Node, Program, Stage, Store, perfect_nest
+from plait.support.diagnostics import note
+from plait.support.errors import ScheduleError
+from plait.transforms.directives.lookup import (
+    find_loop,
+    find_stage,
+    fresh_name,
+    replaced,
+    with_buffers,
+)
+from plait.transforms.directives.plain import extents_of, require_plain
+
+_WIDENING = ("arith.extf", "arith.extsi", "arith.extui")
+
+
+class _Group(NamedTuple):
+    """Axes that become one, the last of them the fastest."""
+
+    label: str
+    sizes: Mapping[str, Affine]
+
+    @property
+    def size(self) -> Affine:
+        first, *others = self.sizes.values()
+        return first * prod(size.constant for size in others)
+
+    def joined(self) -> Affine:
+        total = Affine(0)
+        for axis, size in self.sizes.items():
+            total = total * size.constant + Affine.of(axis)
+        return total
+
+    def parted(self, whole: Affine) -> dict[str, Affine]:
+        first, *others = self.sizes
+        values = {}
+        for axis in reversed(others):
+            values[axis], whole = (
+                whole % self.sizes[axis].constant,
+                whole // self.sizes[axis].constant,
+            )
+        return {first: whole, **values}
+
+
+def narrowest(factor: Expr) -> Expr:
+    """A factor before it is widened."""
+    return narrowest(factor.args[0]) if factor.op in _WIDENING else factor
+
+
+def as_product(
+    program: Program, name: str, rows: Sequence[str], columns: Sequence[str], terms: Sequence[str]
+) -> tuple[Program, tuple[str, str, str]]:
+    placed = find_stage(program, name)
+    stage, sizes = require_plain(placed), extents_of(placed.stage)
+    if (sides := factors(stage)) is None or combiners(stage) is None:
+        raise ScheduleError(f"{name} does not fold the products of two factors")
+    i, j, k = _groups(program, stage, sizes, {"i": rows, "j": columns, "k": terms})
+    grouped = {*i.sizes, *j.sizes}
+    batch = [
+        _Group(f"b{n}", {a: sizes[a]}) for n, a in enumerate(stage.spatial) if a not in grouped
+    ]
+    first, second = sides if sides[0].variables.isdisjoint(j.sizes) else sides[::-1]
+    if not (first.variables.isdisjoint(j.sizes) and second.variables.isdisjoint(i.sizes)):
+        raise ScheduleError(
+            "one factor must not move along the rows, nor the other along the columns"
+        )
+    reorders = has_floats(stage) and tuple(k.sizes) != stage.reduction
+    if reorders and program.numerics != "relaxed":
+        message = f"it changes the order of the float terms of {name}"
+        raise ScheduleError(message, notes=[note('numerics="relaxed" allows that')])
+
+    names = [fresh_name(program, f"{name}_{part}") for part in ("product", "left", "right")]
+    product = _Maker(stage, names[0], [*batch, i, j], k, stage.stores[0].value.type)
+    nodes, operands = list[Node](), dict[Expr, Expr]()
+    makers = [product]
+    for own, factor, side in zip(names[1:], map(narrowest, (first, second)), (i, j)):
+        used = [group for group in batch if not factor.variables.isdisjoint(group.sizes)]
+        makers.append(operand := _Maker(stage, own, [*used, side, k], None, factor.type))
+        nodes += operand.nodes(operand.moved(factor), stage.serial - 2)
+        operands[factor] = load(own, product.indices([*used, side, k]), factor.type)
+    [store] = stage.stores
+    operands[load(store.buffer, store.indices, store.value.type)] = product.running
+    update = _with_operands(store.value, operands)
+    nodes += product.nodes(update, stage.serial - 1, tuple(map(product.moved, stage.init or ())))
+
+    value = load(names[0], (index(g.joined()) for g in (*batch, i, j)), store.value.type)
+    view = replace(
+        stage,
+        axes=stage.spatial,
+        binding=stage.binding[: len(stage.spatial)],
+        stores=(replace(store, value=value),),
+        reduction=(),
+        terms=(),
+        init=None,
+    )
+    nodes.append(perfect_nest(view, [loop.label for loop in placed.loops][: len(view.axes)]))
+    program = with_buffers(
+        replaced(program, placed.root, {placed.root: nodes}), (m.buffer for m in makers)
+    )
+    reordered = (*program.reordered, name) if reorders else program.reordered
+    return replace(program, reordered=reordered), (names[0], names[1], names[2])
+
+
+def _groups(
+    program: Program, stage: Stage, sizes: Mapping[str, Affine], named: Mapping[str, Sequence[str]]
+) -> list[_Group]:
+    axes = {
+        label: [find_loop(program, name).loop.variables[0] for name in names]
+        for label, names in named.items()
+    }
+    spatial = [*axes["i"], *axes["j"]]
+    if not (axes["i"] and axes["j"]) or len({*spatial} & {*stage.spatial}) < len(spatial):
+        raise ScheduleError(f"the rows and the columns must be different loops over {stage.name}")
+    if sorted(axes["k"]) != sorted(stage.reduction):
+        raise ScheduleError(f"the terms must be each of the reduction loops of {stage.name}, once")
+    for names, group in zip(named.values(), axes.values()):
+        for name, axis in zip(names[1:], group[1:]):
+            if (sizes[axis].value or 0) < 1:
+                raise ScheduleError(
+                    f"{name} is not first in its list, so its extent must be constant"
+                )
+    return [_Group(label, {axis: sizes[axis] for axis in group}) for label, group in axes.items()]
+
+
+def _with_operands(value: Expr, operands: Mapping[Expr, Expr]) -> Expr:
+    if value in operands:
+        return operands[value]
+    args = (_with_operands(arg, operands) for arg in value.args)
+    return node(value.op, args, value.type, value.attribute)
+
+
+class _Maker:
+    """Makes a pure stage with an axis for each of some groups."""
+
+    def __init__(
+        self, like: Stage, name: str, spatial: Sequence[_Group], terms: _Group | None, element: str
+    ) -> None:
+        self._name, self._groups = name, [*spatial, *([terms] if terms else [])]
+        self.buffer = Buffer(name, element, tuple(group.size for group in spatial))
+        self.running = load(name, self.indices(spatial), element)
+        axes = tuple(map(self._axis, self._groups))
+        bounds = [between(0, Affine.of(self._axis(g)), g.size) for g in self._groups]
+        self._stage = Stage(
+            name,
+            like.serial,
+            axes,
+            domain=tuple(c for pair in bounds[: len(spatial)] for c in pair),
+            binding=tuple(map(Affine.of, axes)),
+            location=like.location,
+            pure=True,
+            reduction=axes[len(spatial) :],
+            terms=bounds[-1] if terms else (),
+        )
+
+    def _axis(self, group: _Group) -> str:
+        return f"{self._name}.{group.label}"
+
+    def indices(self, groups: Sequence[_Group]) -> tuple[Expr, ...]:
+        return tuple(index(self._axis(group)) for group in groups)
+
+    def moved(self, value: Expr) -> Expr:
+        """An expression of the contraction, in this stage's axes."""
+        values = {a: v for g in self._groups for a, v in g.parted(Affine.of(self._axis(g))).items()}
+        return rewrite([value], values=values, facts=self._stage.facts)[0]
+
+    def nodes(self, value: Expr, serial: int, init: tuple[Expr, ...] | None = None) -> list[Node]:
+        stores = (Store(self._name, self.running.args, value),)
+        stage = replace(self._stage, serial=serial, stores=stores, init=init)
+        return [Alloc(self._name), perfect_nest(stage, [group.label for group in self._groups])]
