@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from plait.api.artifact import Report
     from plait.api.context import Context
     from plait.api.fixed_point import from_fixed, to_fixed
+    from plait.api.intrinsics import declare_intrinsic
     from plait.api.kernel import Kernel, compile
     from plait.api.pipeline import interpret
     from plait.api.schedule import Schedule
@@ -42,6 +43,7 @@ __all__ = [
     "VerifyError",
     "compile",
     "compile_object",
+    "declare_intrinsic",
     "from_fixed",
     "interpret",
     "parse",
@@ -56,6 +58,7 @@ _HOMES = dict.fromkeys(["Kernel", "compile"], "plait.api.kernel") | {
     "compile_object": "plait.api.standalone",
     "Report": "plait.api.artifact",
     "Schedule": "plait.api.schedule",
+    "declare_intrinsic": "plait.api.intrinsics",
     "from_fixed": "plait.api.fixed_point",
     "interpret": "plait.api.pipeline",
     "parse": "plait.parser",

@@ -27,7 +27,8 @@ def assemble(ptx):
     architecture = re.search(r"^\.target (\w+)", ptx, re.MULTILINE)[1]
     command = [program, "-v", "-arch", architecture, "-o", os.devnull, "-"]
     done = subprocess.run(command, input=ptx, capture_output=True, text=True)
-    assert done.returncode == 0 and "warning" not in done.stderr, done.stderr
+    # That wgmma instructions are serialized is told only as a "Potential Performance Loss".
+    assert done.returncode == 0 and not re.search("warning|Loss", done.stderr), done.stderr
     _, *reports = done.stderr.split("Compiling entry function '")
     return {report.partition("'")[0]: _usage(report) for report in reports}
 

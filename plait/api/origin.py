@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from plait.support import disk_cache
+from plait.support.declarations import MEANINGS
 from plait.support.plugins import installed_state
 from plait.support.text import Text
 from plait.targets import Target
@@ -38,7 +39,9 @@ class Origin:
         return printed(self.source, self.entry)
 
     def key(self, *options: object) -> str:
-        return disk_cache.key_of(*self._printed, installed_state(), *options)
+        return disk_cache.key_of(
+            *self._printed, installed_state(), sorted(MEANINGS.items()), *options
+        )
 
     def kept(self) -> KeptText:
         return KeptText(*self._printed[:2])

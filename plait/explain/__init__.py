@@ -1,4 +1,4 @@
-"""Tells what a schedule does to a program, and why it does no more. No machine code is made.
+"""Tells what a schedule does to a program, and why it does no more.
 
 What was done is read from the scheduled tree. Why something was not done is never worked out here:
 it is what the automatic scheduler remarked when it decided.
@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from plait.api.kernel import machine_of
 from plait.api.pipeline import planned
@@ -17,6 +18,7 @@ from plait.api.sources import Source
 from plait.explain.launches import launch_notes
 from plait.explain.places import Storage, interface, placed_buffers, placed_on_gpu
 from plait.explain.stories import Story, stories
+from plait.explain.traffic import traffic_lines
 from plait.lowering.load_time import phases
 from plait.lowering.to_gpu import plan_of
 from plait.nest.listing import Line, lines
@@ -40,6 +42,12 @@ class Explanation:
     """The listing, with each allocation's size and place as its comment."""
     stories: Mapping[str, Story]
     """By stage, in the source's order."""
+
+    @cached_property
+    def traffic(self) -> list[str]:
+        """For a GPU, the lines that count its bank conflicts and uncoalesced accesses."""
+        target = self.target
+        return traffic_lines(self.scheduling, target) if isinstance(target, GpuTarget) else []
 
     @property
     def title(self) -> str:

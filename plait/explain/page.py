@@ -18,6 +18,7 @@ from plait.explain.code import generated
 from plait.explain.graph import draw
 from plait.explain.markup import add
 from plait.explain.stories import Story
+from plait.explain.traffic import HEADING
 from plait.nest.tree import Alloc, Stage
 from plait.support.diagnostics import printable
 
@@ -81,6 +82,8 @@ def _panels(main: Element, explanation: Explanation, numbers: Mapping[str, int])
         row = add(table, "tr")
         add(row, "td", name)
         add(row, "td", str(storage))
+    if explanation.traffic:
+        add(panel(HEADING), "pre").text = "\n".join(map(printable, explanation.traffic))
     for heading, code in generated(explanation).items():
         lines = code.expandtabs().split("\n")
         add(panel(heading), "pre").text = "\n".join(map(printable, lines))

@@ -93,8 +93,11 @@ def placed_on_gpu(plan: Plan) -> dict[Alloc, Storage]:
             place = "the host's memory" if alloc.buffer in plan.scalars else "device memory"
             place += ", filled once at load" * (alloc in kept)
         elif alloc in launch.shared:
-            cells = (*cells, *(Affine(launch.block[axis]) for axis in launch.shared[alloc]))
-            place = "shared memory"
+            size, copies = launch.cells(alloc)
+            cells = (*(cells if size is None else [Affine(size)]), Affine(copies))
+            place = "shared memory" + ", swizzled" * (alloc.buffer in launch.work.tiles)
+        elif launch.work.lanes and alloc.buffer in launch.work.lanes.fragments:
+            cells, place = (Affine(launch.cells(alloc)[0] or 0),), "each lane's registers"
         else:
             body = next(body for body in path[-1].bodies if alloc in body)
             place = "registers" if _is_unrolled(alloc, path, body) else "a thread's local memory"

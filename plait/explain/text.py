@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from plait.explain import Explanation
 from plait.explain.stories import Story
+from plait.explain.traffic import HEADING
 from plait.support.diagnostics import printable
 
 
@@ -16,6 +17,8 @@ def text(explanation: Explanation) -> str:
         "Loop nest": map(str, explanation.nest),
         "Stages": (line for story in explanation.stories.values() for line in _story(story)),
     }
+    if explanation.traffic:
+        sections[HEADING] = explanation.traffic
     lines = [explanation.title, explanation.summary]
     for heading, body in sections.items():
         lines += ["", heading, *(f"  {line}" for line in body)]

@@ -93,3 +93,12 @@ def factors(stage: Stage) -> tuple[Expr, Expr] | None:
         value = terms[0]
     a, b = value.args[:2]
     return (a, b) if a.reads and b.reads and a is not b else None
+
+
+def sums_float_products(stage: Stage) -> bool:
+    """Whether each term is the product of `factors`, contracted or not."""
+    if (sides := factors(stage)) is None or combiners(stage) is None:
+        return False
+    value = stage.stores[0].value
+    is_plain = any((arg.op, arg.args) == ("arith.mulf", sides) for arg in value.args)
+    return value.op == "math.fma" or (value.op == "arith.addf" and is_plain)

@@ -29,7 +29,7 @@ class MachineCode(NamedTuple):
 def generate(text: str, target: CpuTarget, level: int = 2) -> MachineCode:
     with optimized(text, _machine(target), level) as module:
         # Generating code changes the module, so the bitcode is taken first.
-        return MachineCode(module.as_bitcode(), _machine(target).emit_object(module))
+        return MachineCode(module.as_bitcode(), _machine(target, level > 0).emit_object(module))
 
 
 def generate_cached(text: str, target: CpuTarget) -> MachineCode:
@@ -112,10 +112,11 @@ def _initialize() -> None:
 
 
 @cache
-def _machine(target: CpuTarget) -> llvm.TargetMachine:
+def _machine(target: CpuTarget, optimizes: bool = True) -> llvm.TargetMachine:
     return backend(target.triple).create_target_machine(
         cpu=_BASELINES[target.architecture],
         features=",".join(f"+{feature}" for feature in sorted(target.features)),
+        opt=2 if optimizes else 0,
         reloc="pic",
         codemodel="small",
     )

@@ -25,6 +25,8 @@ BLOCK_ID_WORD, BLOCK_SIZE_WORD, GRID_SIZE_WORD, SHARED_WORD, FIRST_ARGUMENT_WORD
 POISON = 0xFF
 """The byte in memory that nothing has written. A float of any type that is made of it is a NaN."""
 MOST_SITES = 1 << 16
+TRIPS_WORD = 82
+"""The launch's word in which a thread leaves a hash of the trips that it is in."""
 SHARED_BASE = 16
 """The address of shared memory in its own space. It is aligned no better than a launch promises."""
 

@@ -6,6 +6,7 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
+from fuzz.tensor_cores import run_product
 from fuzz.trial import SCHEDULES_FOR_EACH_PROGRAM, Tally, run_program
 from plait.analysis import checker
 
@@ -25,6 +26,9 @@ def main():
     parser.add_argument("--show", action="store_true", help="print each schedule")
     parser.add_argument("--without", choices=RULES, help="switch off one rule of the checker")
     parser.add_argument("--gpu", action="store_true", help="bind loops too, and run on cuda-sim")
+    parser.add_argument(
+        "--tensor-cores", action="store_true", help="try tensorized products instead"
+    )
     options = parser.parse_args()
     faulthandler.enable()
     seeds = range(options.seed, options.seed + options.schedules // SCHEDULES_FOR_EACH_PROGRAM)
@@ -32,8 +36,8 @@ def main():
     with ProcessPoolExecutor(
         options.jobs, initializer=switch_off, initargs=[options.without]
     ) as pool:
-        run = partial(run_program, log=print if options.show else None, gpu=options.gpu)
-        for tally in pool.map(run, seeds):
+        run = run_product if options.tensor_cores else partial(run_program, gpu=options.gpu)
+        for tally in pool.map(partial(run, log=print if options.show else None), seeds):
             total.add(tally)
             print(*tally.failures, sep="\n", end="\n" * bool(tally.failures), flush=True)
             print(f"\r{total.schedules} schedules", end="", file=sys.stderr)

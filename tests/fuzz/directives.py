@@ -1,12 +1,14 @@
 """Draws directives for a schedule: plausible ones for the most part, legal or not."""
 
 from plait.dialects.sched import SIGNATURES
-from plait.nest.tree import Loop
+from plait.nest.reductions import factors
+from plait.nest.tree import Alloc, Loop, walk
 
-_LEFT_OUT = ("numerics", "bind", "sequential", "fold_constants")
+_NEED_RELAXED = ("fold_constants", "online_softmax", "tensorize")
+_LEFT_OUT = ("numerics", "bind", "pipeline", "sequential", *_NEED_RELAXED)
 NAMES = [name for name in SIGNATURES if name not in _LEFT_OUT]
 _WEIGHTS = {"split": 2, "reorder": 2, "compute_at": 4, "reuse_at": 3, "vectorize": 2, "parallel": 2}
-GPU_NAMES = [*NAMES, "bind"]
+GPU_NAMES = [*NAMES, "bind", "pipeline"]
 _GPU_WEIGHTS = {
     "bind": 16,
     "split": 5,
@@ -14,6 +16,7 @@ _GPU_WEIGHTS = {
     "cache_read": 8,
     "cache_write": 3,
     "compute_at": 6,
+    "pipeline": 8,
 }
 _AXES = (
     ["block.x", "block.y", "block.z"],
@@ -106,6 +109,22 @@ def _arguments(random, schedule, name):
         case "bind":
             depth = random.randrange(len(loops))
             return loops[depth], pick(_AXES[random.random() < (0.8 if depth else 0.35)])
+        case "pipeline":
+            around = walk([program.nests[stage.name]])
+            caches = (
+                path[-2]
+                for node, path in around
+                if isinstance(node, Alloc) and program.buffers[node.buffer].shared and path[1:]
+            )
+            return pick([loop.name for loop in caches if isinstance(loop, Loop)]), pick([1, 2, 3])
+        case "as_product":
+            sides, own = factors(stage) or pick([]), dict(zip(stage.axes, loops))
+            groups = (
+                [own.get(a, "none") for a in stage.spatial if a not in side.variables]
+                for side in sides
+            )
+            rows, columns = (random.sample(g, random.randint(1, len(g))) for g in groups)
+            return stage.name, rows, columns, loops[-len(stage.reduction) :]
         case "rfactor":
             return (pick(loops[-2:] if stage.reduction else []),)
         case "accumulate_in":

@@ -76,8 +76,6 @@ class GpuPlanner(Planner):
         write = self.write
         for widening in widenings(write.program, write.survey(name).stage):
             write("inline", widening.name)
-        if write.survey(name).stage.stores[0].value.type == half:
-            write("accumulate_in", name, "f32")
         survey, epilogue = write.survey(name), self._epilogue_of(name)
         if scores:
             tiles[:] = schedule_attention(write, survey, scores, half, epilogue)

@@ -80,9 +80,6 @@ def _innermost(sides: Sides) -> Sides:
 
 
 def _tile(write: GpuWriter, rows: int, keys: int, width: int) -> tuple[int, int]:
-    """A warp's rows, and the keys of one trip. Its scores and sums take 128 registers or fewer."""
-    if has_warpgroups(write.target):
-        height, run = 64, 128 if width <= 64 else 64 if width <= 128 else 32
-    else:
-        height, run = 32 if width <= 64 and rows > 64 else 16, 64 if width <= 128 else 32
-    return height, min(run, rounded_up(keys, 16))
+    """A warp's rows, and the keys of one trip, for which its scores and sums fit its registers."""
+    height = 64 if has_warpgroups(write.target) else 32 if width <= 64 < rows else 16
+    return height, min(64 if width <= 128 else 32, rounded_up(keys, 16))

@@ -13,7 +13,14 @@ from collections.abc import Callable, Mapping
 from math import prod
 from typing import NamedTuple
 
-from plait.autoschedule.gpu.writer import THREADS, GpuWriter, is_aligned, share, shares
+from plait.autoschedule.gpu.writer import (
+    SHARED_BYTES,
+    THREADS,
+    GpuWriter,
+    is_aligned,
+    share,
+    shares,
+)
 from plait.autoschedule.survey import Survey, factors, sole_dimension
 from plait.nest.tree import Access, Stage
 from plait.targets.gpu import VECTOR_BYTES
@@ -23,6 +30,9 @@ _SIDE = 16
 
 _RUN = 16
 """Terms between two copies."""
+
+_FEWEST_RUNS = 4
+"""From this many runs, each one's operands are loaded while the run before is in use."""
 
 _CHEAP = 8
 """A producer of this cost is computed in the copy, although each block that needs it does so."""
@@ -121,15 +131,20 @@ class Contraction:
         write.in_registers(stage.name, tile)
         if window and (survey.static[window[-1]] or _RUN) <= 3:
             write("unroll", loops[window[-1]])
-        operands = factors(stage) or ()
+        operands, has_copies = factors(stage) or (), False
+        ahead = write.target.has("sm_80") and survey.extents[first] >= _FEWEST_RUNS * run
         for operand, other in zip(operands, reversed(operands)):
             uses = [a for a in survey.loads if a.buffer in operand.reads - other.reads]
             for access in {a.buffer: a for a in uses}.values():
                 if all(None not in use.indices for use in uses if use.buffer == access.buffer):
-                    self._copy(access, runs)
-        write.require_modest(stage.name)
+                    self._copy(access, runs, ahead)
+                    has_copies = True
+        if has_copies and ahead:
+            write("pipeline", runs, 1)
+        write.require_modest(stage.name, min(SHARED_BYTES * (1 + ahead), write.target.shared_bytes))
 
-    def _copy(self, access: Access, runs: str) -> None:
+    def _copy(self, access: Access, runs: str, ahead: bool) -> None:
+        """A copy that is loaded ahead finds its own vectors."""
         write, name = self.write, access.buffer
         source = write.program.buffers[name]
         copy = write("cache_read", name, runs, "shared")
@@ -139,6 +154,8 @@ class Contraction:
             # A thread reads its part in whole vectors, and the copy's columns miss each other.
             write.pad(copy, dimension, lanes)
         self._compute_in_copy(name, copy)
+        if ahead:
+            return
         survey = write.survey(copy)
         axis = survey.stage.axes[-1] if source.shape else ""
         is_whole = bool(axis) and write.held(copy)[copy][-1] % lanes == 0

@@ -16,7 +16,7 @@ from plait.autoschedule.gpu.contraction import Sides
 from plait.autoschedule.gpu.writer import GpuWriter
 from plait.autoschedule.survey import Survey, elements, sole_dimension
 from plait.nest.affine import Affine
-from plait.nest.reductions import factors
+from plait.nest.reductions import factors, sums_float_products
 from plait.nest.tensor_cores.table import HALVES
 from plait.nest.tensor_cores.tiles import ALIGNMENT, PIECE
 from plait.nest.tree import Program, Stage
@@ -53,7 +53,7 @@ def widenings(program: Program, stage: Stage) -> list[Stage]:
 def half_of(program: Program, stage: Stage) -> str | None:
     """The type of both factors before they are widened, if tensor cores can take them."""
     sides = factors(stage)
-    if sides is None or stage.stores[0].value.op != "math.fma":
+    if sides is None or not sums_float_products(stage):
         return None
     wide = {min(maker.writes): maker.stores[0].value for maker in widenings(program, stage)}
     values = (wide.get(side.attribute, side) if side.op == "load" else side for side in sides)
@@ -82,7 +82,10 @@ def restated(write: GpuWriter, survey: Survey, sides: Sides) -> tuple[str, str, 
         is_long = survey.extents[stage.reduction[-1]] % PIECE == 0
         terms = [*stage.reduction] if is_long else terms
     groups = (joinable(survey, side) for side in (sides.down, sides.across))
-    return write("as_product", stage.name, *(tuple(map(loops.get, g)) for g in (*groups, terms)))
+    names = write("as_product", stage.name, *(tuple(map(loops.get, g)) for g in (*groups, terms)))
+    if stage.stores[0].value.type in HALVES:
+        write("accumulate_in", names[0], "f32")
+    return names
 
 
 def joinable(survey: Survey, side: Sequence[str]) -> list[str]:

@@ -235,7 +235,8 @@ class Tensorized:
         """Where one instruction's part of an operand starts, from its allocation's origin."""
         alloc = allocation_for(use.buffer, self.path)
         assert alloc is not None
-        first = dict.fromkeys(self.axes, Affine(0))
+        once = (variable for variable, count in self.repeats.items() if count == 1)
+        first = dict.fromkeys([*self.axes, *once], Affine(0))
         return [index.substitute(first) for index in self.known.relative(use.indices, alloc)]
 
     def reach(self, use: Use) -> list[int] | None:

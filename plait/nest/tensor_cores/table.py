@@ -7,6 +7,7 @@ from functools import cache, partial
 
 from plait.nest.expr import Expr, index, load, node
 from plait.nest.tensor_cores.intrinsics import Intrinsic, Layout, axis_variable, declare
+from plait.support.declarations import MEANINGS
 from plait.support.diagnostics import nearest, note
 from plait.support.errors import ScheduleError
 
@@ -70,6 +71,7 @@ def register(intrinsic: Intrinsic) -> None:
     name = intrinsic.name
     if name in _BUILT_IN or _DECLARED.setdefault(name, intrinsic) != intrinsic:
         raise ScheduleError("another intrinsic has that name")
+    MEANINGS[name] = repr(intrinsic)
 
 
 @cache

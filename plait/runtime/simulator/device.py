@@ -28,7 +28,10 @@ class Simulator:
     def __init__(self, code: SimulatedCode, target: GpuTarget) -> None:
         self._code, self._target, self._native, self._heap = code, target, native(), Heap()
         # The checks take most of the time, and no optimisation of their callers would shorten it.
-        machine_code = jit.generate(code.text, host(), level=1)
+        # Around matrix instructions Python does, and optimising their registers would take minutes.
+        sites = (site for kernel in code.instrumentation.values() for site in kernel.sites)
+        has_matrices = any(isinstance(site, InstructionSite) and site.updated for site in sites)
+        machine_code = jit.generate(code.text, host(), level=0 if has_matrices else 1)
         symbols = [kernel.symbol for kernel in code.kernels.values()]
         self._library = jit.load(machine_code, self._native.symbols, symbols)
 

@@ -74,7 +74,7 @@ class Context(Structure):
         ("detail", c_uint64),
         ("jump", c_int64 * 64),
         ("execute", Executor),
-        *((name, c_uint64) for name in ("trace", "trace_end")),
+        *((name, c_uint64) for name in ("trace", "trace_end", "trips")),
     ]
 
 

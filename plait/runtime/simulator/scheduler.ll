@@ -12,9 +12,9 @@ declare void @llvm.coro.resume(ptr)
 ;                0    1      2      3       4      5        6      7        8       9       10
 ;                now, phase, began, kernel, words, threads, count, running, shared, frames, print,
 %launch = type { i64, i64,   i64,   ptr,    ptr,   ptr,     i64,   ptr,     ptr,    ptr,    ptr,
-;                11     12    13       14      15           16       17     18
-;                fault, site, element, detail, jump buffer, execute, trace, trace's end
-                 i64,   i64,  i64,     i64,    [64 x i64],  ptr,     ptr,   ptr }
+;                11     12    13       14      15           16       17     18           19
+;                fault, site, element, detail, jump buffer, execute, trace, trace's end, trips
+                 i64,   i64,  i64,     i64,    [64 x i64],  ptr,     ptr,   ptr,         i64 }
 
 ; A state is 0 (new), 1 (ready), 2 (ended), 3 (at a barrier), 4 (at a shuffle) or 5 (at a PTX
 ; instruction). A thread that waits adds its site << 8, and a shuffle's width << 32, so those that

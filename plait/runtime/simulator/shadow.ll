@@ -155,7 +155,7 @@ define void @plait_refuse(ptr %launch, ptr %memref, i64 %reach, i64 %index, i64 
   unreachable
 }
 
-; While accesses are counted, each leaves its stamp and its address in the trace.
+; While accesses are counted, each leaves its stamp, its address and its trips in the trace.
 define internal void @record(ptr %launch, i64 %address, i64 %shape) alwaysinline {
 entry:
   %next.at = getelementptr %launch, ptr %launch, i32 0, i32 17
@@ -175,7 +175,11 @@ append:
   %site = and i64 %shape, u0xFFFF
   %now = or i64 %thread.now, %site
   %address.at = getelementptr i64, ptr %next, i64 1
-  %following = getelementptr i64, ptr %next, i64 2
+  %when.at = getelementptr i64, ptr %next, i64 2
+  %following = getelementptr i64, ptr %next, i64 3
+  %trips.at = getelementptr %launch, ptr %launch, i32 0, i32 19
+  %trips = load i64, ptr %trips.at
+  store i64 %trips, ptr %when.at
   store i64 %now, ptr %next
   store i64 %address, ptr %address.at
   store ptr %following, ptr %next.at

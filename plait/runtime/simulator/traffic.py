@@ -1,7 +1,7 @@
 """Counts what a call's accesses would cost a card: bank conflicts, and sectors that are not needed.
 
-A *request* is one access of a warp: the nth that each of its lanes makes at one place in the code,
-between two barriers. They are counted as they are lowered, before LLVM joins adjacent ones.
+A *request* is one access of a warp: what its lanes do at one place in the code, in one trip of the
+loops around it. They are counted as they are lowered, before LLVM joins adjacent ones.
 """
 
 from __future__ import annotations
@@ -72,7 +72,7 @@ class Tally:
 
     def count(self, run: Callable[[int], None]) -> None:
         """`run` runs the next so many blocks."""
-        context, trace = self._launch.context, np.empty((_MOST_ACCESSES, 2), np.int64)
+        context, trace = self._launch.context, np.empty((_MOST_ACCESSES, 3), np.int64)
         start, blocks = buffers.address(trace), prod(self._launch.grid)
         for _ in range(min(blocks, self._counts.blocks or blocks)):
             context.trace, context.trace_end = start, start + trace.nbytes
@@ -82,10 +82,12 @@ class Tally:
                 return
 
     def _read(self, trace: np.ndarray) -> None:
-        stamps, addresses = trace[np.argsort(trace[:, 0], kind="stable")].T
-        turns = np.arange(len(stamps)) - np.searchsorted(stamps, stamps)
+        stamps, addresses, trips = trace[np.lexsort((trace[:, 2], trace[:, 0]))].T
+        # A thread may be there several times: in a `while`, or for each lane of a masked access.
+        order, is_new = np.arange(len(stamps)), (np.diff(stamps) != 0) | (np.diff(trips) != 0)
+        turns = order - np.maximum.accumulate(order * np.append(False, is_new)[: len(order)])
         sites, threads = stamps & 0xFFFF, stamps % TICK >> 16
-        moments = (stamps - stamps[:1]) // TICK * _MOST_ACCESSES + turns
+        moments = _numbered(_numbered(stamps // TICK, _numbered(trips)), turns)
         for number in np.unique(sites).tolist():
             site, own = cast(AccessSite, self._launch.kernel.sites[number]), sites == number
             key = site.location, site.buffer, site.space or "global", site.access
@@ -115,6 +117,12 @@ class Tally:
         self._counts.totals[self._launch.name, *key] += len(found), conflicts, uncoalesced
 
 
+def _numbered(first: np.ndarray, second: np.ndarray | None = None) -> np.ndarray:
+    """A small number for each distinct value, or for each pair whose second is such a number."""
+    numbers = np.unique(first, return_inverse=True)[1]
+    return numbers if second is None else _numbered(numbers * _MOST_ACCESSES + second)
+
+
 def _distinct(groups: np.ndarray, addresses: np.ndarray, size: int, unit: int) -> np.ndarray:
     """Rows of a group and a unit of memory that its accesses touch, each once."""
     units = addresses[:, None] // unit + np.arange(max(size // unit, 1))
@@ -126,9 +134,7 @@ def _distinct(groups: np.ndarray, addresses: np.ndarray, size: int, unit: int) -
 def _conflicts(requests: np.ndarray, lanes: np.ndarray, addresses: np.ndarray, size: int) -> int:
     """Wide accesses are served for half or a quarter of the warp at a time."""
     phases = requests * WARP + lanes * min(max(size // _BANK_BYTES, 1), 4) // WARP
-    phases, words = _distinct(
-        np.unique(phases, return_inverse=True)[1], addresses, size, _BANK_BYTES
-    )
+    phases, words = _distinct(_numbered(phases), addresses, size, _BANK_BYTES)
     depths = np.bincount(phases * _BANKS + words % _BANKS, minlength=(phases.max() + 1) * _BANKS)
     least = max(size // 16, 1)
     return int(np.maximum(depths.reshape(-1, _BANKS).max(axis=1) - least, 0).sum())

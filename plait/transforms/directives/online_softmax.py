@@ -18,6 +18,7 @@ from plait.dialects.scalars import bit_width
 from plait.nest.affine import Affine, between
 from plait.nest.expr import Expr, constant, index, load, node, postorder
 from plait.nest.folding import apply, rewrite
+from plait.nest.reductions import factors
 from plait.nest.tree import (
     Alloc,
     Buffer,
@@ -139,9 +140,10 @@ class _Builder:
         self.buffers: dict[str, Buffer] = {}
         self.products: list[str] = []
         self._serial, sizes = last.serial, extents_of(product)
-        [value] = (e for e in product.stores[0].value.args[:2] if e is not softmax.weight)
-        across = [a for a in product.spatial if a not in softmax.weight.variables]
-        down = [a for a in product.spatial if a not in value.variables and a not in across]
+        [value] = (e for e in factors(product) or () if e is not softmax.weight)
+        spatial = sorted(product.spatial, key=lambda axis: sizes[axis].value != 1)
+        across = [a for a in spatial if a not in softmax.weight.variables]
+        down = [a for a in spatial if a not in value.variables and a not in across]
         if not (down and across) or sizes[across[-1]].terms:
             raise ScheduleError(f"{product.name} needs rows, and a constant number of columns")
         row, column, [key] = down[-1], across[-1], product.reduction

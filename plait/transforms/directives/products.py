@@ -18,7 +18,7 @@ from typing import NamedTuple
 from plait.nest.affine import Affine, between
 from plait.nest.expr import Expr, index, load, node
 from plait.nest.folding import rewrite
-from plait.nest.reductions import combiners, factors, has_floats
+from plait.nest.reductions import combiners, factors, has_floats, sums_float_products
 from plait.nest.tree import Alloc, Buffer, Node, Program, Stage, Store, perfect_nest
 from plait.support.diagnostics import note
 from plait.support.errors import ScheduleError
@@ -101,6 +101,9 @@ def as_product(
     [store] = stage.stores
     operands[load(store.buffer, store.indices, store.value.type)] = product.running
     update = _with_operands(store.value, operands)
+    if program.numerics == "relaxed" and sums_float_products(stage):
+        wide = (_with_operands(side, operands) for side in (first, second))
+        update = node("math.fma", (*wide, product.running), update.type)
     nodes += product.nodes(update, stage.serial - 1, tuple(map(product.moved, stage.init or ())))
 
     value = load(names[0], (index(g.joined()) for g in (*batch, i, j)), store.value.type)
@@ -117,7 +120,8 @@ def as_product(
     program = with_buffers(
         replaced(program, placed.root, {placed.root: nodes}), (m.buffer for m in makers)
     )
-    reordered = (*program.reordered, name) if reorders else program.reordered
+    is_changed = reorders or update.op != store.value.op
+    reordered = (*program.reordered, name) if is_changed else program.reordered
     return replace(program, reordered=reordered), (names[0], names[1], names[2])
 
 

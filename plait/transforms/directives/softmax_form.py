@@ -13,7 +13,7 @@ from typing import NamedTuple
 from plait.nest.affine import Affine
 from plait.nest.expr import Expr, index, load, postorder
 from plait.nest.folding import at_indices, rewrite
-from plait.nest.reductions import Combiner, combiners, factors
+from plait.nest.reductions import Combiner, combiners, factors, sums_float_products
 from plait.nest.tree import Program, Stage
 from plait.support.errors import ScheduleError
 from plait.transforms.directives.lookup import find_stage
@@ -43,9 +43,8 @@ class Softmax(NamedTuple):
 
 def softmax_in(program: Program, product: Stage) -> Softmax:
     """Raises `ScheduleError` with what is missing."""
-    sides, joins = factors(product), combiners(product)
-    is_sum = bool(joins) and product.stores[0].value.op == "math.fma"
-    if sides is None or not is_sum or len(product.reduction) != 1:
+    sides = factors(product)
+    if sides is None or not sums_float_products(product) or len(product.reduction) != 1:
         raise ScheduleError(f"{product.name} is not a sum of products along one loop")
     for weight in sides:
         reader = _Reader(program, product)
@@ -63,6 +62,8 @@ class _Reader:
         [self._term] = product.reduction
         self._writers = {name: stage for stage in program.stages for name in stage.writes}
         self._absorbed: dict[Stage, None] = {}
+        sizes = extents_of(product)
+        self._units = {axis: Affine(0) for axis in product.spatial if sizes[axis].value == 1}
 
     def _maker(self, buffer: str) -> Stage | None:
         stage = self._writers.get(buffer)
@@ -83,7 +84,7 @@ class _Reader:
             self._absorbed.update(dict.fromkeys(stages.values()))
             values = {name: partial(self._at, s, s.stores[0].value) for name, s in stages.items()}
             [value] = rewrite([value], loads=values, facts=self._product.facts)
-        return value
+        return rewrite([value], values=self._units)[0]
 
     def _depends_on_reduction(self, stage: Stage) -> bool:
         """Any other stage, such as a mask, is as well left where it is."""

@@ -59,21 +59,29 @@ def translate_kernels(module: ModuleOp, target: GpuTarget) -> DeviceCode:
 
 def _define(unit: Unit, kernel: Operation, symbol: str, checked: bool) -> DeviceKernel:
     f = KernelEmitter(unit, _declare(unit, kernel, symbol, checked), kernel, checked)
-    layout, dynamic = shared_layout(kernel), f.generic(unit.module.globals[_DYNAMIC_SHARED])
+    layout = shared_layout(kernel)
     launch_bytes = layout.size if layout.size > _STATIC_SHARED_BYTES else 0
-    f.dynamic_shared = f.builder.offset(dynamic, I64(launch_bytes), I8)
+    f.dynamic_shared = _in_dynamic(f, launch_bytes)
     attributions = []
     for attribution, offset in zip(arguments_of(kernel).workgroup, layout.offsets):
         llvm_type(attribution.type)
         size = static_bytes(attribution.type)
         if launch_bytes or not size:
-            attributions.append(f.builder.offset(dynamic, I64(offset), I8))
+            attributions.append(_in_dynamic(f, offset))
         else:
             attributions.append(f.generic(_shared_array(unit, f"{symbol}_at{offset}_", size)))
     f.propagate_failure()
     f.finish(f.inline(body_of(kernel), [*f.arguments, *attributions]))
     words = len(f.function.args) - len(f.tensor_maps)
     return DeviceKernel(symbol, words, layout.size, launch_bytes, tuple(f.tensor_maps))
+
+
+def _in_dynamic(f: KernelEmitter, offset: int) -> Value:
+    """The cast comes last, so that a cast back to the shared space cancels it."""
+    start = f.unit.module.globals[_DYNAMIC_SHARED]
+    address = f.builder.offset(start, I64(offset), I8)
+    address.type = start.type
+    return f.generic(address)
 
 
 def _declare(unit: Unit, kernel: Operation, symbol: str, checked: bool) -> Value:

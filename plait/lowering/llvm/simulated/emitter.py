@@ -6,17 +6,18 @@ A memref is `{address, reach, region}` here, so its bounds follow it through loo
 from __future__ import annotations
 
 from collections import defaultdict
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple, cast
 
 from llvmlite import ir
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from plait.dialects.base import location_of, unsupported
 from plait.lowering.llvm.builder import I1, I8, I32, I64, POINTER, VOID, Type, Value
 from plait.lowering.llvm.emitter import Emitter, Unit, emits
 from plait.support.diagnostics import Diagnostic
 from plait.targets.device_code import TensorMap
-from plait.targets.simulated_code import FAIL, FRAME, MOST_SITES, CheckSite, Site, Usage
+from plait.targets.simulated_code import FAIL, FRAME, MOST_SITES, TRIPS_WORD, CheckSite, Site, Usage
 
 simulates = emits.new_child()
 
@@ -30,6 +31,7 @@ class Memory(NamedTuple):
     region: Value
 
 
+_MIXER = 0x2545F4914F6CDD1D
 _MEMREF = ir.LiteralStructType([POINTER, I64, POINTER])
 
 
@@ -58,8 +60,23 @@ class ThreadEmitter(Emitter):
         self.tensor_maps: tuple[TensorMap, ...] = ()
         self._parts: dict[int, Memory] = {}
         self._operands: dict[int, Value] = {}
+        self._trips: Value = I64(0)
         self._exit = self.new_block("exit")
         self._suspends = False
+
+    def inline(self, block: Block, arguments: Sequence[Value] = ()) -> list[Value]:
+        b, outside, parent = self.builder, self._trips, cast(Operation, block.parent_op())
+        if parent.name == "scf.for":
+            trip = b.resize(b.sub(arguments[0], self.values[parent.operands[0]]), I64, signed=True)
+            self._trips = b.add(b.binary("mul", outside, _MIXER), trip)
+        results = super().inline(block, arguments)
+        self._trips = outside
+        return results
+
+    def note_trips(self) -> None:
+        """Before an access: lanes make one request together only in the same trip of each loop."""
+        b = self.builder
+        b.store(self._trips, b.offset(self.frame, I64(TRIPS_WORD), I64))
 
     def word(self, words: Value, position: int, type_: Type = I64) -> Value:
         return self.builder.load(self.builder.offset(words, I64(position), I64), typ=type_)

@@ -109,11 +109,20 @@ def _whole(f: ThreadEmitter, op: Operation, *operands: Value) -> Any:
     site = _site(f, op, op.operands[position], access, lanes)
     shape = I64(shape_word(f.site(op, site), site.element_bytes, site.alignment, lanes))
     if site.space == "private":
+        if _is_known_cell(op.operands[position], index) and lanes == 1:
+            return emits[op.name](f, op, *operands)
         allowed = _allowed(f.builder, memory, index, site)
         f.fault_unless(allowed, REFUSE, memory.address, memory.reach, index, shape)
     else:
+        f.note_trips()
         f.routine(CHECK[access], memory.region, memory.address, memory.reach, index, shape)
     return emits[op.name](f, op, *operands)
+
+
+def _is_known_cell(memref: SSAValue, index: Value) -> bool:
+    """A register tile has thousands of such accesses, whose tests would only take time to fold."""
+    count = static_count(memref) if producer(memref, "memref.alloca") else None
+    return isinstance(index, ir.Constant) and index.constant in range(count or 0)
 
 
 def _allowed(b: Builder, memory: Memory, index: Value, site: AccessSite) -> Value:
@@ -142,6 +151,7 @@ def _masked(f: ThreadEmitter, op: Operation, *operands: Value) -> Any:
     site = _site(f, op, op.operands[0], access, 1)
     site = replace(site, alignment=site.element_bytes)
     shape = I64(shape_word(f.site(op, site), site.element_bytes, site.alignment, lanes))
+    f.note_trips()
     f.routine(CHECK_LANES[access], memory.region, memory.address, memory.reach, *slots, shape)
     return emits[op.name](f, op, *operands)
 
