@@ -6,6 +6,7 @@ from string import Template
 import numpy as np
 
 import plait
+from plait import te
 
 ARCHITECTURES = ["sm_80", "sm_90a"]
 
@@ -35,3 +36,30 @@ def assert_close(kernel, source, inputs=None):
     found, expected = found.astype(np.float64), expected.astype(np.float64)
     scale = np.abs(expected[np.isfinite(expected)]).max(initial=0)
     np.testing.assert_allclose(found, expected, rtol=0, atol=unit * scale)
+
+
+def product(m, n, depth, element="f16", wide="f32"):
+    a, b = te.placeholder((m, depth), element, "a"), te.placeholder((depth, n), element, "b")
+    k = te.reduce_axis((0, depth), name="k")
+    c = te.compute(
+        (m, n), lambda i, j: te.sum(a[i, k].astype(wide) * b[k, j].astype(wide), axis=k), name="c"
+    )
+    return te.module([a, b], [c])
+
+
+def tiled(module, unit=(16, 8, 16), numerics="relaxed", cached="ab"):
+    """A schedule that lacks only `tensorize`, its loop for that, and its loop over runs of terms."""
+    s = plait.Schedule(module, numerics=numerics)
+    blocks, tile = s.tile(["c.i", "c.j"], [2 * unit[0], 32])
+    (warps, once), own = s.tile(tile, [unit[0], 32])
+    runs, run = s.split("c.k", 32)
+    s.reorder(runs, *own)
+    repeats, inner = s.tile([*own, run], unit)
+    for loop, axis in zip([*blocks, warps, once], ["block.y", "block.x", "thread.y", "thread.z"]):
+        s.bind(loop, axis)
+    s.cache_write("c", once)
+    for loop in repeats:
+        s.unroll(loop)
+    for name in cached:
+        s.cache_read(name, runs, "shared")
+    return s, inner[0], runs

@@ -188,9 +188,13 @@ def _memset(dtype):
     return memset
 
 
+def _encoded(address, *lists):
+    return np.array([address, *(n for each in lists for n in each)]).tobytes().ljust(128, b"\0")
+
+
 class Function:
-    def __init__(self, run, words, static):
-        self._run, self._words, self._static = run, words, static
+    def __init__(self, run, words, static, maps):
+        self._run, self._words, self._static, self._maps = run, words, static, maps
         self._card, self._allowed = machine.card(), 48 * 1024 - static
 
     def get_attribute(self, attribute):
@@ -202,7 +206,11 @@ class Function:
 
     def _launch_kernel(self, grid, block, parameters, shared, stream, /):
         assert type(grid) is type(block) is tuple
-        words = np.frombuffer(parameters, np.uint64).tolist()
+        words = np.frombuffer(parameters[128 * len(self._maps) :], np.uint64).tolist()
+        for n, each in enumerate(self._maps):
+            strides = [2 * stride for stride in each.strides[1:]]
+            wanted = _encoded(words[each.argument], each.sizes, strides, each.box)
+            assert parameters[128 * n : 128 * n + 128] == wanted
         require(self._card == machine.card(), "cuLaunchKernel failed: invalid resource handle")
         fits = len(words) == self._words and shared <= self._allowed and min(grid + block) > 0
         require(fits, "cuLaunchKernel failed: invalid argument")
@@ -219,7 +227,7 @@ def register(ptx, code, simulated, target):
         def run(grid, block, shared, words):
             simulator.launch(name, grid, block, shared - kernel.launch_bytes, words, 0)
 
-        return run, kernel.words, kernel.shared_bytes - kernel.launch_bytes
+        return run, kernel.words, kernel.shared_bytes - kernel.launch_bytes, kernel.tensor_maps
 
     machine.modules[ptx] = {k.symbol: function(name, k) for name, k in code.kernels.items()}
 
@@ -298,6 +306,16 @@ class Library:
 
     def cuStreamWaitEvent(self, stream, event, flags):
         machine.put(stream.value or 0, machine.events[event.value])
+
+    def cuTensorMapEncodeTiled(self, out, kind, rank, address, sizes, strides, box, steps, *modes):
+        """Holds its arguments to what the driver's header asks of them."""
+        interleave, swizzle, _, fill = modes
+        strides, out = strides[: rank - 1], ctypes.cast(out, ctypes.c_void_p).value
+        assert (kind, interleave, fill, [*steps]) == (1, 0, 0, [1] * rank) and 1 <= rank <= 5
+        assert out % 64 == address.value % 16 == 0 and all(n % 16 == 0 for n in strides)
+        assert max(box) <= 256 and 2 * box[0] == {1: 32, 2: 64, 3: 128}[swizzle]
+        ctypes.memmove(out, _encoded(address.value, sizes, strides, box), 128)
+        machine.log.append("encode")
 
     def cuStreamIsCapturing(self, stream, status):
         status._obj.value = stream.value in machine.capturing

@@ -10,10 +10,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from gpu import host_code, stand_in_cuda
+from gpu.halves import assert_close, inputs_for, product
 from gpu.host_code import AXPY, CHECKED, DYNAMIC, HOST_ACCESS, REVERSE, THROUGH_THE_ARENA, filling
 from gpu.stand_in_cuda import Machine, Tensor, machine, torch
 from numpy.testing import assert_array_equal
 
+import plait
 from plait.lowering.llvm import nvptx, simulated
 from plait.runtime import ptx
 from plait.runtime.cuda import Card, context, dlpack, present_target, release_memory
@@ -369,6 +371,20 @@ def test_the_present_card_gives_its_own_limits(monkeypatch, card, architecture):
     target = present_target()
     assert (target.architecture, target.shared_bytes) == (architecture, 99 * 1024)
     assert target.multiprocessors == 46
+
+
+def test_tensor_maps_are_encoded_once_for_each_address(monkeypatch):
+    monkeypatch.setattr(Machine, "cards", [(9, 0)])
+    kernel = plait.compile(source := product(40, 24, 200), target="cuda", numerics="relaxed")
+    module, target = kernel._plan.lowered(), present_target()
+    codes = (each.translate_kernels(module, target) for each in (nvptx, simulated))
+    stand_in_cuda.register(kernel.source("ptx"), *codes, target)
+    first, second = (resident(each) for each in inputs_for(kernel))
+    machine.log.clear()
+    for _ in range(3):
+        kernel(Tensor(first, 0), Tensor(second, 0))
+    assert machine.log.count("encode") == 2
+    assert_close(kernel, source)
 
 
 def no_driver(name):

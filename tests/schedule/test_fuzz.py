@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from fuzz.tensor_cores import run_product
 from fuzz.trial import run_program
 
 
@@ -36,3 +37,9 @@ def test_the_fuzzer_finds_wrong_results_without_a_rule(rule, seed):
     command = [sys.executable, "-m", "fuzz", *options]
     run = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
     assert "WrongResult: the result changed" in run.stdout
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_random_tensorized_products_are_exact(seed):
+    tally = run_product(seed, schedules=3)
+    assert not tally.failures, tally.failures[0]

@@ -127,35 +127,51 @@ class Contraction:
 
         first, *window = survey.long(stage.reduction)
         run = share(survey.static[first], max(_RUN // survey.points(window), 1), 4)
-        runs, _ = write("split", loops[first], run)
+        runs, term = write("split", loops[first], run)
         write.in_registers(stage.name, tile)
         if window and (survey.static[window[-1]] or _RUN) <= 3:
             write("unroll", loops[window[-1]])
-        operands, has_copies = factors(stage) or (), False
         ahead = write.target.has("sm_80") and survey.extents[first] >= _FEWEST_RUNS * run
-        for operand, other in zip(operands, reversed(operands)):
-            uses = [a for a in survey.loads if a.buffer in operand.reads - other.reads]
-            for access in {a.buffer: a for a in uses}.values():
-                if all(None not in use.indices for use in uses if use.buffer == access.buffer):
-                    self._copy(access, runs, ahead)
-                    has_copies = True
-        if has_copies and ahead:
+        for access in (copied := self._copied()):
+            self._copy(access, runs, None if window else term, ahead)
+        if copied and ahead:
             write("pipeline", runs, 1)
         write.require_modest(stage.name, min(SHARED_BYTES * (1 + ahead), write.target.shared_bytes))
 
-    def _copy(self, access: Access, runs: str, ahead: bool) -> None:
-        """A copy that is loaded ahead finds its own vectors."""
+    def _copied(self) -> list[Access]:
+        """An access to each buffer that only one of the factors reads, at affine indices."""
+        first, second = factors(self.survey.stage) or ()
+        loads = self.survey.loads
+        gathered = {access.buffer for access in loads if None in access.indices}
+        own = (
+            side.reads - other.reads - gathered
+            for side, other in ((first, second), (second, first))
+        )
+        return [*{a.buffer: a for names in own for a in loads if a.buffer in names}.values()]
+
+    def _copy(self, access: Access, runs: str, term: str | None, ahead: bool) -> None:
+        """`term` is the loop over a run's terms, if there is just one."""
         write, name = self.write, access.buffer
         source = write.program.buffers[name]
         copy = write("cache_read", name, runs, "shared")
         lanes, last = VECTOR_BYTES // self.survey.bytes_each(access), len(source.shape) - 1
-        own = (sole_dimension(access, axis) for axis in self.own)
-        if (dimension := next((d for d in own if d is not None), last)) != last:
+        own = ((sole_dimension(access, axis), points) for axis, points in self.own.items())
+        dimension, points = next(((d, n) for d, n in own if d is not None), (last, 1))
+        is_sole = [each.buffer for each in self.survey.loads].count(name) == 1
+        in_vectors = bool(term and is_sole and lanes > 1 and points % lanes == 0)
+        if in_vectors and points > lanes:
+            write.interleave(copy, dimension, points, lanes)
+        elif dimension != last:
             # A thread reads its part in whole vectors, and the copy's columns miss each other.
             write.pad(copy, dimension, lanes)
         self._compute_in_copy(name, copy)
+        if in_vectors:
+            loop = [*write.loops(write("cache_read", copy, term)).values()][dimension]
+            vectors, vector = write("split", loop, lanes)
+            write("unroll", vectors)
+            write("vectorize", vector)
         if ahead:
-            return
+            return  # A copy that is loaded ahead finds its own vectors.
         survey = write.survey(copy)
         axis = survey.stage.axes[-1] if source.shape else ""
         is_whole = bool(axis) and write.held(copy)[copy][-1] % lanes == 0

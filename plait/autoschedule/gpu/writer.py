@@ -137,6 +137,17 @@ class GpuWriter(Writer):
         layout = AffineMap(rank, 0, (*others, AffineExpr.dimension(last) + cells))
         self("transform_layout", buffer, layout)
 
+    def interleave(self, buffer: str, last: int, points: int, lanes: int) -> None:
+        """Where each thread reads `points` adjacent elements along a dimension, put the threads'
+        first vectors side by side, then their second, and so on. Those miss each other's banks."""
+        rank, moved = len(self.program.buffers[buffer].shape), AffineExpr.dimension(last)
+        others = [AffineExpr.dimension(d) for d in range(rank) if d != last]
+        # The gaps are for the threads that fill it, which go along its rows or down its columns.
+        threads, is_turned = -(-self.held(buffer)[buffer][last] // points), last != rank - 1
+        step = threads + (0 if is_turned else 4)
+        place = moved // lanes % (points // lanes) * step + moved // points + int(is_turned)
+        self("transform_layout", buffer, AffineMap(rank, 0, (*others, place, moved % lanes)))
+
     def require_modest(self, stage: str, shared_bytes: int = SHARED_BYTES) -> None:
         """Refuse the plan for a stage's nest if a launch of it would be too large."""
         nests = derive_node(self.program.nests[stage], self.program)

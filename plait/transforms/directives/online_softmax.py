@@ -122,6 +122,11 @@ def _converted(value: Expr, type: str) -> Expr:
     return apply(op, [value], type)
 
 
+def _plus(first: Expr, value: Expr) -> Expr:
+    """A sum's initial value, which is not rescaled with its terms."""
+    return value if first.number == 0 else apply("arith.addf", (first, value), value.type)
+
+
 def _substituted(root: Expr, changes: Mapping[Expr, Expr]) -> Expr:
     new = dict(changes)
     for expr in postorder([root], lambda expr: expr not in changes):
@@ -287,12 +292,10 @@ class _Builder:
         element, [first], [made] = softmax.logit.type, product.init or (), product.writes
         greatest, sum = self._buffer("max", "i", element), self._buffer("sum", "i", element)
         total = self._buffer("total", "id", first.type)
-        if softmax.extra.number != 0 or not softmax.least.variables.isdisjoint(product.reduction):
-            raise ScheduleError("the sum of the exponentials must start from 0")
         body: list[Node] = []
         for target, value in (
             (greatest, softmax.least),
-            (sum, softmax.extra),
+            (sum, constant(0, element)),
             (total, constant(0, total.type)),
         ):
             body += Alloc(target.attribute), self._set(target, value, depth)
@@ -300,8 +303,10 @@ class _Builder:
             Loop("keys", (Range(self._loop("keys")),), tuple(self._tile(greatest, sum, total)))
         )
 
-        result = apply("arith.divf", (total, _converted(sum, total.type)), total.type)
-        result = result if first.number == 0 else apply("arith.addf", (first, result), total.type)
+        result = apply(
+            "arith.divf", (total, _converted(_plus(softmax.extra, sum), total.type)), total.type
+        )
+        result = _plus(first, result)
         [store] = last.stores
         [value] = (
             [result]
