@@ -19,7 +19,7 @@ from plait.parser.grammar import complete_grammar
 from plait.parser.reader import Reader
 from plait.parser.source import Misread, Source
 from plait.parser.tables import END, PLACEHOLDER, tables
-from plait.parser.tokens import Token
+from plait.parser.tokens import Blob, Token
 from plait.support.errors import ParseError
 
 FOREIGN = "FOREIGN"
@@ -52,7 +52,11 @@ class Automaton:
             lexer = lexer_of[state]
             match: Any = (matchers[lexer] or _compile(lexer))(text, position, stop)
             kind, token, position = match.lastgroup, None, match.end()
-            if kind in kept:
+            if kind == "BLOB":
+                if not (position := text.find('"', position, stop) + 1):
+                    raise self._error(states, match.start(kind))
+                token = Blob(text, match.start(kind), position)
+            elif kind in kept:
                 word = match[kind]
                 if kind == "OPNAME" or kind == "GENERIC_NAME":
                     kind = self._op_types.get(word) or self._op_type(word, match.start(kind))
@@ -160,7 +164,9 @@ def _matchers() -> list[Callable[..., Any] | None]:
 def _compile(lexer: int) -> Callable[..., Any]:
     """A short file needs few of the lexers, and compiling them all takes a second."""
     table = tables()
-    groups = [f"(?P<{name}>{table.patterns[name]})" for name in table.lexers[lexer]]
+    # `str.find` reaches a blob's end many times sooner than a pattern does.
+    patterns = {**table.patterns, "BLOB": Blob.OPENING}
+    groups = [f"(?P<{name}>{patterns[name]})" for name in table.lexers[lexer]]
     pattern = f"{_SPACE}(?:{'|'.join([*groups, f'(?P<{_UNKNOWN}>)'])})"
     _matchers()[lexer] = match = re.compile(pattern, re.ASCII).match
     return match

@@ -16,7 +16,7 @@ from plait.dialects.attributes import FixedType
 from plait.dialects.scalars import scalar_type
 from plait.dialects.syntax.literals import storage_type
 from plait.parser.source import Misread, shorten
-from plait.parser.tokens import Token
+from plait.parser.tokens import Blob, Token
 
 _ESCAPES = {b"n": b"\n", b"t": b"\t", b'"': b'"', b"\\": b"\\"}
 _INDEX_RANGE = builtin.IntegerType(64, builtin.Signedness.SIGNED)
@@ -61,11 +61,10 @@ def read_row(token: Token, element: Attribute) -> np.ndarray:
     return _numbers(_items(token), element, token)
 
 
-def read_blob(token: Token, start: int = 0, stop: int | None = None) -> bytes:
+def read_blob(token: Blob, start: int = 0, stop: int | None = None) -> bytes:
     """A range of the bytes of `"0x…"`."""
-    end = -1 if stop is None else min(3 + 2 * stop, len(token) - 1)
     try:
-        return binascii.unhexlify(token[3 + 2 * start : end])
+        return binascii.unhexlify(token.digits(2 * start, stop and 2 * stop))
     except ValueError:
         raise Misread("expected pairs of hexadecimal digits after '0x'", token) from None
 
@@ -84,7 +83,7 @@ def read_dense(data: Token | list[Any] | None, type: Attribute, at: Token) -> np
                 f"the elements have the shape {list(written)}, but the type is {type}", at
             )
         array = _numbers(items, element, at)
-    elif data.type == "BLOB":
+    elif isinstance(data, Blob):
         array = _unpack(read_blob(data), math.prod(shape), element, data)
     elif len(array := read_row(data, element)) > 1:
         raise Misread("expected '[' before a list of elements", data)

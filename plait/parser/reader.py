@@ -29,7 +29,7 @@ from plait.dialects.verify import MAX_NESTING
 from plait.parser import affine, literals, types
 from plait.parser.places import PlaceReader
 from plait.parser.source import Misread, shorten
-from plait.parser.tokens import Token
+from plait.parser.tokens import Blob, Token
 from plait.support.diagnostics import note
 from plait.support.origins import Origin
 
@@ -256,9 +256,9 @@ class Reader(PlaceReader):
         return [*head, name, type, initial, attributes]
 
     def resource_entry(self, parts: Parts) -> tuple[Token, Any]:
-        """Decodes a blob at once, so that only one is held as text at a time."""
+        """A blob becomes its alignment and its data."""
         key, value = parts
-        if isinstance(value, Token) and value.type == "BLOB":
+        if isinstance(value, Blob):
             value = literals.read_blob(value, stop=4), literals.read_blob(value, start=4)
         return key, value
 

@@ -21,3 +21,24 @@ class Token(str):
     @property
     def end_pos(self) -> int:
         return self.start_pos + len(self)
+
+
+class Blob(Token):
+    """A hexadecimal string. It may hold a whole weight, so its digits stay in the text."""
+
+    __slots__ = ("_end", "_text")
+    OPENING = '"0x'
+
+    def __new__(cls, text: str, start_pos: int, end_pos: int) -> Blob:
+        blob = str.__new__(cls, cls.OPENING)
+        blob.type, blob.start_pos = "BLOB", start_pos
+        blob._text, blob._end = text, end_pos
+        return blob
+
+    @property
+    def end_pos(self) -> int:
+        return self._end
+
+    def digits(self, start: int, stop: int | None) -> str:
+        first, last = self.start_pos + len(self.OPENING), self._end - 1
+        return self._text[first + start : last if stop is None else min(first + stop, last)]
