@@ -18,11 +18,11 @@ from typing import Any
 
 from platformdirs import user_cache_path
 
+from plait.support.digests import DIGEST_BYTES, digest_of
 from plait.support.errors import PlaitError
 
 _DEFAULT_MEGABYTES = 2048
 _SUFFIX = ".plait-kernel"
-_CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 def folder() -> Path | None:
@@ -34,12 +34,8 @@ def folder() -> Path | None:
 
 def key_of(*parts: object) -> str:
     """Each part is bytes, or has a `repr` that tells all of it. plait's own code counts too."""
-    digest = hashlib.sha256(_compiler())
-    for part in parts:
-        digest.update(
-            hashlib.sha256(part if isinstance(part, bytes) else repr(part).encode()).digest()
-        )
-    return digest.hexdigest()
+    encoded = (part if isinstance(part, bytes) else repr(part).encode() for part in parts)
+    return digest_of(_compiler(), *encoded).hex()
 
 
 def load(key: str) -> Any:
@@ -52,7 +48,7 @@ def load(key: str) -> Any:
             # An entry is code that will run, so only the user's own is trusted.
             if os.fstat(file.fileno()).st_uid != os.geteuid():
                 return None
-            checksum, payload = file.read(_CHECKSUM_BYTES), file.read()
+            checksum, payload = file.read(DIGEST_BYTES), file.read()
     except OSError:
         return None
     if checksum != _checksum(key, payload):
@@ -66,7 +62,7 @@ def store(key: str, value: object) -> None:
     if (place := folder()) is None:
         return
     payload, limit = pickle.dumps(value, pickle.HIGHEST_PROTOCOL), _limit()
-    if _CHECKSUM_BYTES + len(payload) > limit:
+    if DIGEST_BYTES + len(payload) > limit:
         return
     with suppress(OSError):
         place.mkdir(0o700, parents=True, exist_ok=True)
@@ -101,9 +97,7 @@ def _limit() -> int:
 
 
 def _checksum(key: str, payload: bytes) -> bytes:
-    digest = hashlib.sha256(key.encode())
-    digest.update(payload)
-    return digest.digest()
+    return digest_of(key.encode(), payload)
 
 
 @cache
