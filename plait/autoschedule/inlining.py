@@ -10,6 +10,7 @@ from plait.autoschedule.survey import Survey, factors
 from plait.autoschedule.writer import Writer
 from plait.nest.affine import Affine
 from plait.nest.constants import constant_buffers
+from plait.nest.directory import directory
 from plait.nest.expr import guarded_loads, postorder
 from plait.nest.tree import Stage
 from plait.support.errors import ScheduleError
@@ -59,7 +60,8 @@ def _objection(write: Writer, stage: Stage, constants: set[str], spare: int | No
     survey = Survey(stage, program)
     if spare is None and survey.cost:
         return "it does more than move data"
-    readers = [s for s in program.stages if not stage.writes.isdisjoint(s.reads)]
+    near = (s for node in directory(program).users(stage.writes) for s in node.stages)
+    readers = [s for s in near if not stage.writes.isdisjoint(s.reads)]
     if large := next((reader for reader in readers if _is_large(reader)), None):
         return f"{large.name} has over {_MOST_OPERATIONS} operations already"
     if _tangles_indices(stage, readers):

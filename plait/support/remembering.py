@@ -13,8 +13,12 @@ _clearers: list[Callable[[], None]] = []
 
 def remembered(function: Function) -> Function:
     cached = lru_cache(maxsize=1 << 14)(function)
-    _clearers.append(cached.cache_clear)
+    on_forgetting(cached.cache_clear)
     return cast(Function, cached)
+
+
+def on_forgetting(clear: Callable[[], None]) -> None:
+    _clearers.append(clear)
 
 
 def forget() -> None:

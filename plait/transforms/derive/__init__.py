@@ -19,12 +19,12 @@ _DERIVED: WeakKeyDictionary[Node, Body] = WeakKeyDictionary()
 
 
 def derive_node(node: Node, program: Program) -> Body:
-    if node not in _DERIVED:
+    if (derived := _DERIVED.get(node)) is None:
         regions = Regions(cooperating(with_companions(node, program), program), program)
         while body := relocated(regions):
             regions = Regions(body, program)
-        _DERIVED[node] = assembled(regions, regions.body)
-    return _DERIVED[node]
+        derived = _DERIVED[node] = assembled(regions, regions.body)
+    return derived
 
 
 def derive(program: Program) -> Program:

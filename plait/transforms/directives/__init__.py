@@ -17,7 +17,7 @@ from plait.dialects.sched import Directive
 from plait.nest.tree import Program
 from plait.support.diagnostics import Diagnostic, nearest, note
 from plait.support.errors import ScheduleError
-from plait.transforms.derive import derive
+from plait.transforms.derive import derive, derive_node
 from plait.transforms.directives import (
     constants,
     hardware,
@@ -186,8 +186,12 @@ class Scheduling:
             self._batched = not outermost
 
     def _check(self, before: Program) -> None:
-        derived = derive(self.program)
-        changed = set(derived.body).difference(derive(before).body)
+        program = self.program
+        if program.body is before.body:
+            return
+        derived, old = derive(program), set(before.body)
+        edited = (node for node in program.body if node not in old)
+        changed = {new for node in edited for new in derive_node(node, program)}
         reordered = (*self.program.reordered, *check(derived, changed))
         named = dict.fromkeys(map(self._in_source, reordered))
         self.program = replace(self.program, reordered=tuple(named))

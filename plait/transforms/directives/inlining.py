@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from plait.nest.directory import directory
 from plait.nest.expr import Expr, postorder
 from plait.nest.folding import at_indices, rewrite
 from plait.nest.tree import (
@@ -22,8 +23,8 @@ from plait.transforms.directives.lookup import (
 from plait.transforms.directives.placement import (
     allocations_of,
     find_pure,
+    pruned,
     readers,
-    without,
 )
 
 MOST_NODES = 20_000
@@ -49,13 +50,14 @@ def inline(program: Program, name: str) -> tuple[Program, None]:
     changes = {consumer: [_with_inlined(consumer, stage)] for consumer in consumers}
     for [new] in changes.values():
         _require_modest(new)
-    program = without(program, placed.root, {placed.nest, *allocations})
-    body = swapped(program.body, changes, lambda node: not stage.writes.isdisjoint(node.reads))
-    buffers = {
-        key: replace(buffer, caches=None) if buffer.caches in stage.writes else buffer
-        for key, buffer in program.buffers.items()
-        if key not in stage.writes
-    }
+    found, gone = directory(program), {placed.nest, *allocations}
+    users = found.users(stage.writes)
+    body = found.spliced({node: swapped(pruned(node, gone), changes) for node in users})
+    buffers = dict(program.buffers)
+    for buffer in [buffer for buffer in buffers.values() if buffer.caches in stage.writes]:
+        buffers[buffer.name] = replace(buffer, caches=None)
+    for written in stage.writes:
+        del buffers[written]
     return replace(program, body=body, buffers=buffers), None
 
 
@@ -87,7 +89,7 @@ def _require_unchanged_inputs(program: Program, stage: Stage, consumers: list[St
     """An inlined read takes its consumer's place in the source's order, which the checker then
     takes for the truth. So nothing may write the buffer between the two places."""
     inputs = set(map(program.root, stage.reads))
-    for writer in program.stages:
+    for writer in (each for node in directory(program).updaters() for each in node.stages):
         # A writer that shares a loop with the stage may come after it in a later trip.
         is_done = writer.serial < stage.serial and set(writer.axes).isdisjoint(stage.spatial)
         if writer.pure or is_done:

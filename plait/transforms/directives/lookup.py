@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 
+from plait.nest.directory import directory
 from plait.nest.tree import Attached, Buffer, Loop, Node, Path, Program, Stage, swapped, walk
 from plait.support.diagnostics import nearest, note
 from plait.support.errors import ScheduleError
@@ -73,8 +74,8 @@ def placed_stages(roots: Iterable[Node]) -> Iterator[Placed]:
 
 
 def _search(program: Program, name: str) -> Placed | None:
-    root = program.nests.get(name)
-    return root and next(p for p in placed_stages([root]) if p.stage.name == name)
+    roots = directory(program).holders(name)[-1:]
+    return next((p for p in placed_stages(roots) if p.stage.name == name), None)
 
 
 def find_stage(program: Program, name: str) -> Placed:
@@ -114,7 +115,8 @@ def _numbered(name: str) -> Iterator[str]:
 
 def fresh_name(program: Program, name: str) -> str:
     """A name that no stage or buffer has."""
-    return next(n for n in _numbered(name) if n not in program.buffers and n not in program.nests)
+    holders = directory(program).holders
+    return next(n for n in _numbered(name) if n not in program.buffers and not holders(n))
 
 
 def fresh_label(place: NamedLoop, label: str) -> str:

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
+from plait.nest.directory import directory
 from plait.nest.tree import (
     Alloc,
     Attached,
+    Body,
     Case,
     If,
     Loop,
@@ -39,8 +41,7 @@ def outputs(placed: Placed) -> frozenset[str]:
 
 def readers(program: Program, placed: Placed) -> list[Stage]:
     buffers = outputs(placed)
-    nests = (node for node in program.body if not buffers.isdisjoint(node.reads))
-    stages = (stage for node in nests for stage in node.stages)
+    stages = (stage for node in directory(program).users(buffers) for stage in node.stages)
     own = placed.stage
     return [s for s in stages if s is not own and not buffers.isdisjoint(s.reads)]
 
@@ -68,19 +69,23 @@ def find_pure(program: Program, name: str) -> tuple[Program, Placed]:
 
 def allocations_of(program: Program, buffers: Collection[str]) -> list[Alloc]:
     """A temporary is allocated at the top level, or else in a nest that uses it."""
-    near = (n for n in program.body if isinstance(n, Alloc) or (n.reads | n.writes) & set(buffers))
+    near = directory(program).users(buffers)
     return [node for node, _ in walk(near) if isinstance(node, Alloc) and node.buffer in buffers]
 
 
 def without(program: Program, root: Node, gone: Collection[Node]) -> Program:
     """The program less some nodes, each of which is at the top level or in one nest."""
+    found = directory(program)
+    changes = {node: pruned(node, gone) for node in (root, *gone) if node in found}
+    return replace(program, body=found.spliced(changes))
 
+
+def pruned(root: Node, gone: Collection[Node]) -> Body:
     def change(node: Node) -> tuple[()] | None:
         is_emptied = isinstance(node, Attached) and all(inner in gone for inner in node.body)
         return () if node in gone or is_emptied else None
 
-    inside = {node for node, _ in walk([root])}
-    return replace(program, body=edited(program.body, change, inside.__contains__))
+    return edited((root,), change)
 
 
 def attach(loop: Loop, attached: Attached, buffers: Collection[str]) -> Loop:
