@@ -6,10 +6,11 @@ import mmap
 import os
 import tempfile
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from plait.support import disk_cache
+from plait.support.background import Background
 from plait.support.declarations import MEANINGS
 from plait.support.plugins import installed_state
 from plait.support.text import Text
@@ -28,6 +29,8 @@ class Origin:
     def __init__(self, source: Source | Schedule, entry: str) -> None:
         self.source = Text.of(source) if isinstance(source, str | os.PathLike) else source
         self.entry = entry
+        is_large = isinstance(self.source, Text) and len(self.source.data) >= LARGE_BYTES
+        self._keeping = Background(partial(KeptText, *self._printed[:2])) if is_large else None
 
     @cached_property
     def _printed(self) -> tuple[bytes, str, object]:
@@ -44,7 +47,7 @@ class Origin:
         )
 
     def kept(self) -> KeptText:
-        return KeptText(*self._printed[:2])
+        return self._keeping.result() if self._keeping else KeptText(*self._printed[:2])
 
 
 class KeptText:
