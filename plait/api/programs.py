@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from xdsl.dialects.builtin import ModuleOp
 
 from plait.api.artifact import Report, Sizes
+from plait.api.generation import Generation
 from plait.dialects.scalars import numpy_type
 from plait.dialects.syntax.printer import print_inline, print_module
 from plait.lowering import to_gpu, to_scf
@@ -17,19 +18,24 @@ from plait.lowering.plan_memory import plan_memory
 from plait.nest.listing import listing
 from plait.nest.storage import storage_shape
 from plait.nest.tree import Alloc, Parent, Port, Program, walk
+from plait.runtime import jit
 from plait.support.arguments import Parameter
 from plait.support.diagnostics import note
 from plait.support.errors import PlaitError, TargetError
-from plait.targets import GpuTarget, Target
+from plait.targets import CpuTarget, GpuTarget, Target
+from plait.targets.translation import Translation
 from plait.transforms.derive import derive
 from plait.transforms.directives import Scheduling
 
 
 class Scheduled:
-    def __init__(self, scheduling: Scheduling, target: Target) -> None:
-        self.scheduling, self.target = scheduling, target
+    def __init__(
+        self, scheduling: Scheduling, target: Target, begun: Generation | None = None
+    ) -> None:
+        self.scheduling, self.target, self._begun = scheduling, target, begun
         self.program = program = derive(scheduling.program)
         self.name = program.name
+        self._schedule: str | None = None
         self.parameters = _parameters(program, program.arguments)
         self.results = _parameters(program, program.results)
         writes = frozenset[str]().union(*(node.writes for node in program.body))
@@ -46,11 +52,20 @@ class Scheduled:
         plan_memory(module)
         return module
 
+    def machine_code(self, timed: bool = False) -> tuple[Translation, jit.MachineCode]:
+        """For a CPU."""
+        assert isinstance(self.target, CpuTarget)
+        generation, self._begun = self._begun or Generation(self.target), None
+        return generation.finish(self.program, timed, meanwhile=self.schedule)
+
     def text(self) -> str:
         return print_module(self.lowered())
 
     def schedule(self) -> str:
-        return "".join(f"{print_inline(each.to_op())}\n" for each in self.scheduling.written())
+        if self._schedule is None:
+            lines = (print_inline(each.to_op()) for each in self.scheduling.written())
+            self._schedule = "".join(f"{line}\n" for line in lines)
+        return self._schedule
 
     def loops(self) -> str:
         return listing(self.program)

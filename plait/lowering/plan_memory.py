@@ -67,11 +67,21 @@ def plan_memory(module: Operation) -> None:
         if layout.offsets:
             arena = _add_arena(function, layout.size)
             _carve(function, layout, arena, lambda build, offset: build.constant(offset))
-            for call in calls[name]:
-                call.operands = [*call.operands, _buffer_around(call, layout.size)]
+            _pass_arena(function, calls[name])
 
+    for op in inner_ops(module):
+        if op.name == "func.func" and not op.regions[0].blocks and ARENA in op.attributes:
+            _pass_arena(op, calls[data(op, "sym_name")])
     for name in list(functions):
         plan(name)
+
+
+def _pass_arena(function: Operation, calls: Sequence[Operation]) -> None:
+    """The function may have been planned in another module, ahead of these calls."""
+    inputs = cast(Any, function.properties["function_type"]).inputs.data
+    for call in calls:
+        if len(call.operands) < len(inputs):
+            call.operands = [*call.operands, _buffer_around(call, inputs[-1].element_count())]
 
 
 def _is_allocation(op: Operation) -> bool:

@@ -5,7 +5,7 @@ An answer of "unknown" only costs speed, such as a guard that stays. Legality is
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from math import gcd, inf
 from typing import NamedTuple
 
@@ -33,6 +33,11 @@ class Facts:
         """`variables` go from the outermost to the innermost. Any others are outside them all."""
         known = {name: _Known(depth, (), ()) for depth, name in enumerate(variables)}
         return Facts(known).assuming(constraints)
+
+    @property
+    def key(self) -> Hashable:
+        """Equal for facts that were made in the same way."""
+        return tuple(self._known.items())
 
     def within(self, name: str, lowers: Iterable[Affine], ends: Iterable[Affine]) -> Facts:
         """The facts inside a new loop, whose variable stays below each of `ends`."""

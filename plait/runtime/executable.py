@@ -44,7 +44,7 @@ class Executable:
     ) -> None:
         self._target = target
         self._signature = Signature(parameters, results, written)
-        self._bitcode = code.bitcode
+        self._bitcode, self._parts = code.bitcode, [part.bitcode for part in code.parts]
         try:
             require_runnable(target)
         except TargetError:
@@ -54,10 +54,10 @@ class Executable:
 
     def llvm(self) -> str:
         """The optimised LLVM IR."""
-        return jit.disassemble(self._bitcode)
+        return jit.disassemble(self._bitcode, self._parts)
 
     def assembly(self) -> str:
-        return jit.assembly(self._bitcode, self._target)
+        return jit.assembly(self._bitcode, self._target, self._parts)
 
     def nest_times(self) -> np.ndarray:
         """For timed code: each nest's nanoseconds in the last call."""

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from itertools import count
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import llvmlite.binding as llvm
 
 from plait.support import disk_cache
+from plait.support.background import Background
 from plait.targets import CpuTarget
 
 # Code is generated for these and the target's features. Naming the core itself would let LLVM use
@@ -24,12 +25,51 @@ class MachineCode(NamedTuple):
     bitcode: bytes
     """The optimised module that it was generated from."""
     object: bytes
+    parts: tuple[MachineCode, ...] = ()
+    """Other modules, with functions that this one calls."""
 
 
 def generate(text: str, target: CpuTarget, level: int = 2) -> MachineCode:
     with optimized(text, _machine(target), level) as module:
         # Generating code changes the module, so the bitcode is taken first.
         return MachineCode(module.as_bitcode(), _machine(target, level > 0).emit_object(module))
+
+
+class Generator:
+    """Generates a program's parts on another thread, while its caller makes the next ones.
+
+    They take turns, since llvmlite lets only one thread at a time into LLVM.
+    """
+
+    def __init__(self, target: CpuTarget) -> None:
+        self._target, self._abandoned = target, False
+        self._jobs: list[Background[MachineCode | None]] = []
+
+    @contextmanager
+    def abandoned_on_error(self) -> Iterator[None]:
+        """An error drops the parts that have not begun, which would hold up the process's exit."""
+        try:
+            yield
+        except BaseException:
+            self._abandoned = True
+            raise
+
+    def add(self, text: str) -> None:
+        self._jobs.append(Background(partial(self._after, self._jobs[-1:], text)))
+
+    def _after(self, earlier: list[Background[Any]], text: str) -> MachineCode | None:
+        for job in earlier:
+            job.result()
+        return None if self._abandoned else generate(text, self._target)
+
+    def finish(self, text: str, meanwhile: Callable[[], object]) -> MachineCode:
+        """The code of one more text, with the others as its parts."""
+        if not self._jobs:
+            return generate(text, self._target)
+        self.add(text)
+        meanwhile()
+        *parts, last = (cast(MachineCode, job.result()) for job in self._jobs)
+        return last._replace(parts=tuple(parts))
 
 
 def generate_cached(text: str, target: CpuTarget) -> MachineCode:
@@ -74,13 +114,13 @@ def backend(triple: str) -> llvm.Target:
     return llvm.Target.from_triple(triple)
 
 
-def disassemble(bitcode: bytes) -> str:
-    with _opened(bitcode) as module:
+def disassemble(bitcode: bytes, parts: Sequence[bytes] = ()) -> str:
+    with _opened(bitcode, parts) as module:
         return str(module)
 
 
-def assembly(bitcode: bytes, target: CpuTarget) -> str:
-    with _opened(bitcode) as module:
+def assembly(bitcode: bytes, target: CpuTarget, parts: Sequence[bytes] = ()) -> str:
+    with _opened(bitcode, parts) as module:
         return _machine(target).emit_assembly(module)
 
 
@@ -88,7 +128,9 @@ def load(
     code: MachineCode, imports: Mapping[str, int], exports: Iterable[str]
 ) -> llvm.ResourceTracker:
     """The loaded code, which maps the exports to addresses and stays for as long as it is held."""
-    library = llvm.JITLibraryBuilder().add_object_img(code.object)
+    library = llvm.JITLibraryBuilder()
+    for each in (code, *code.parts):
+        library.add_object_img(each.object)
     library.add_current_process()
     for symbol, address in imports.items():
         library.import_symbol(symbol, address)
@@ -98,10 +140,12 @@ def load(
 
 
 @contextmanager
-def _opened(source: str | bytes) -> Iterator[llvm.ModuleRef]:
+def _opened(source: str | bytes, parts: Sequence[bytes] = ()) -> Iterator[llvm.ModuleRef]:
     """A module must be freed before its context, an order that the garbage collector ignores."""
     parse = llvm.parse_assembly if isinstance(source, str) else llvm.parse_bitcode
     with llvm.create_context() as context, parse(source, context) as module:
+        for part in parts:
+            module.link_in(llvm.parse_bitcode(part, context))
         yield module
 
 

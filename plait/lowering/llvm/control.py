@@ -121,7 +121,7 @@ def _parallel(f: Emitter, op: Operation, *bounds: Value) -> None:
 
     # Other threads change what atomics point to while the body runs, which `noalias` would deny.
     shared = [n for n, value in enumerate(captured) if _is_updated_atomically(value)]
-    name = f.function.name.removeprefix("plait.")
+    name = f.function.name.removeprefix(unit.prefix)
     function = unit.declare(f"{name}.body", [*(value.type for value in values), I64], [], shared)
     body = Emitter(unit, function)
     body.values = {value: f.values[value] for value in used} | dict(zip(captured, body.arguments))

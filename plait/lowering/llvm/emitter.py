@@ -67,6 +67,8 @@ class Unit:
     """The functions and globals, by their MLIR names."""
     failures: dict[Diagnostic, int] = field(default_factory=dict)
     threads: int = 1
+    prefix: str = "plait."
+    """Each of the modules that are linked together has its own."""
 
     def failure(self, op: Operation, message: str) -> int:
         """The code that stands for this failure."""
@@ -77,7 +79,12 @@ class Unit:
     def unique(self, name: str) -> str:
         """A symbol that shows a user's name, and can be taken for no other symbol."""
         plain = "".join(c if c.isascii() and (c.isalnum() or c in "._") else "_" for c in name)
-        return self.module.get_unique_name(f"plait.{plain[:200]}")
+        return self.module.get_unique_name(f"{self.prefix}{plain[:200]}")
+
+    @staticmethod
+    def signature(parameters: Sequence[Type], results: Sequence[Type]) -> Type:
+        result = ir.LiteralStructType(results) if results else VOID
+        return ir.FunctionType(result, [POINTER, *parameters])
 
     def declare(
         self,
@@ -87,9 +94,7 @@ class Unit:
         shared: Sequence[int] = (),
     ) -> Value:
         """A function that takes the frame first. Only the `shared` pointers may have aliases."""
-        result = ir.LiteralStructType(results) if results else VOID
-        signature = ir.FunctionType(result, [POINTER, *parameters])
-        function = ir.Function(self.module, signature, self.unique(name))
+        function = ir.Function(self.module, self.signature(parameters, results), self.unique(name))
         function.linkage = "internal"
         function.attributes.add("noinline")
         for position, argument in enumerate(function.args[1:]):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any, cast
 
 from llvmlite import ir
@@ -19,6 +20,8 @@ from plait.lowering.llvm.builder import (
     POINTER,
     VOID,
     Builder,
+    Type,
+    Value,
     element_of,
     literals,
     llvm_type,
@@ -30,7 +33,7 @@ from plait.lowering.llvm.kernels import kernels_of
 from plait.lowering.llvm.launches import HostEmitter
 from plait.lowering.llvm.timing import TimedEmitter
 from plait.lowering.markers import ARENA, HOST_ACCESS
-from plait.support.diagnostics import nearest
+from plait.support.diagnostics import Diagnostic, nearest
 from plait.support.errors import VerifyError
 from plait.targets import CpuTarget
 from plait.targets.translation import (
@@ -49,29 +52,57 @@ RULES = (arith, control, memory, vectors)
 _INLINE_BYTES = 128
 
 
-def translate(module: ModuleOp, entry: str, target: CpuTarget, timed: bool = False) -> Translation:
+@dataclass
+class Parts:
+    """The functions of a program that were translated ahead of it, into modules of their own."""
+
+    count: int = 0
+    symbols: dict[str, str] = field(default_factory=dict)
+    """By the functions' MLIR names."""
+    failures: dict[Diagnostic, int] = field(default_factory=dict)
+    threads: int = 1
+
+
+def translate_part(module: ModuleOp, target: CpuTarget, parts: Parts) -> str:
+    """The module holds only functions, which use no symbol."""
+    parts.count += 1
+    unit = _unit(target, parts)
+    unit.prefix = f"plait{parts.count}."
+    for op in module.ops:
+        function = _declare(unit, op)
+        function.linkage = ""
+        emitter = Emitter(unit, function)
+        emitter.finish(emitter.inline(op.regions[0].block, emitter.arguments))
+        parts.symbols[_name(op)] = function.name
+    parts.threads = unit.threads
+    _tune(unit, target)
+    return str(unit.module)
+
+
+def translate(
+    module: ModuleOp, entry: str, target: CpuTarget, timed: bool = False, parts: Parts | None = None
+) -> Translation:
     """`entry` is exported, and so is `<entry>.init` if the module has it. Of a GPU program, this
     translates the host code. A timed entry notes how long each of its calls takes."""
+    parts = parts or Parts()
     functions = {
         _name(op): op for op in module.ops if op.name == "func.func" and op.regions[0].blocks
     }
     if entry not in functions:
         raise VerifyError(f"there is no function @{entry}", notes=nearest(entry, functions))
     initializer = functions.get(f"{entry}.init")
-    unit = Unit(target, ir.Module("plait", ir.Context()))
+    unit = _unit(target, parts)
     on_device, kernels = CONTAINER in module.attributes, tuple(kernels_of(module))
     host_access = HOST_ACCESS in functions[entry].attributes
 
     hot = _globals_used(op for op in functions.values() if op is not initializer)
     variables = [op for op in module.ops if op.name == "memref.global"]
     external = [_define_global(unit, op, _name(op) not in hot, on_device) for op in variables]
-    for name, op in functions.items():
-        signature = cast(Any, op.properties["function_type"])
-        with types_of(op):
-            inputs, outputs = (
-                [*map(llvm_type, ts)] for ts in (signature.inputs, signature.outputs)
-            )
-        unit.symbols[name] = unit.declare(name, inputs, outputs)
+    for op in module.ops:
+        if op.name == "func.func" and _name(op) in parts.symbols:
+            signature = Unit.signature(*_types(op))
+            unit.symbols[_name(op)] = ir.Function(unit.module, signature, parts.symbols[_name(op)])
+    unit.symbols.update({name: _declare(unit, op) for name, op in functions.items()})
     for name, op in functions.items():
         if len(op.regions[0].blocks) > 1:
             raise unsupported(op, "its body has more than one block")
@@ -89,6 +120,20 @@ def translate(module: ModuleOp, entry: str, target: CpuTarget, timed: bool = Fal
     _tune(unit, target)
     text, bound, failures = str(unit.module), tuple(filter(None, external)), tuple(unit.failures)
     return Translation(text, main, setup, bound, failures, unit.threads, kernels, host_access)
+
+
+def _unit(target: CpuTarget, parts: Parts) -> Unit:
+    return Unit(target, ir.Module("plait", ir.Context()), {}, parts.failures, parts.threads)
+
+
+def _types(function: Operation) -> tuple[list[Type], list[Type]]:
+    signature = cast(Any, function.properties["function_type"])
+    with types_of(function):
+        return [*map(llvm_type, signature.inputs)], [*map(llvm_type, signature.outputs)]
+
+
+def _declare(unit: Unit, function: Operation) -> Value:
+    return unit.declare(_name(function), *_types(function))
 
 
 def _name(op: Operation) -> str:

@@ -8,20 +8,21 @@ result, followed by that result's dynamic sizes.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 from xdsl.dialects import builtin
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from plait.dialects.attributes import Elements, ElementsAttr
-from plait.dialects.base import create, location_of
+from plait.dialects.base import create
 from plait.dialects.module import Module
 from plait.dialects.scalars import numpy_type
 from plait.dialects.shapes import INDEX
 from plait.lowering.load_time import phases
 from plait.lowering.markers import LOWERED
 from plait.lowering.to_scf.code import Code, type_of
+from plait.lowering.to_scf.functions import NestFunctions, fingerprint, function_of
 from plait.lowering.to_scf.loops import Nests
 from plait.lowering.to_scf.memory import memory_type, stored_element
 from plait.lowering.to_scf.scope import Scope, Storage
@@ -32,21 +33,40 @@ from plait.support.names import Names
 from plait.targets import CpuTarget
 from plait.transforms.launches.consent import require_no_gpu
 
+__all__ = ["ModuleBuilder", "NestFunctions", "fingerprint", "lower", "lower_ahead"]
 
-def lower(program: Program, target: CpuTarget, symbols: Names | None = None) -> Module:
-    """Programs that are to share a module must share their `symbols`."""
+
+def lower(
+    program: Program,
+    target: CpuTarget,
+    symbols: Names | None = None,
+    functions: NestFunctions | None = None,
+) -> Module:
+    """Programs that are to share a module must share their `symbols`. `functions` may hold some of
+    the nests' already."""
     require_no_gpu(program)
-    return ModuleBuilder(program, target, symbols or Names()).build()
+    return ModuleBuilder(program, target, symbols or Names(), functions).build()
+
+
+def lower_ahead(excerpt: Program, target: CpuTarget, functions: NestFunctions) -> None:
+    """Only make the functions, for some nests of a program and their allocations."""
+    _Draft(excerpt, target, Names(), functions).build()
 
 
 class ModuleBuilder:
-    def __init__(self, program: Program, target: CpuTarget, symbols: Names) -> None:
+    def __init__(
+        self,
+        program: Program,
+        target: CpuTarget,
+        symbols: Names,
+        functions: NestFunctions | None = None,
+    ) -> None:
         self.program, self.target = program, target
         self._ops: list[Operation] = []
         self.symbols = symbols
         symbols.reserve([program.name, f"{program.name}.init"])
         self._globals: dict[str, tuple[str, Attribute, tuple[Affine, ...]]] = {}
-        self._kernels: dict[tuple[object, ...], str] = {}
+        self._nest_functions = functions or NestFunctions(target, symbols)
 
     def build(self) -> Module:
         program = self.program
@@ -61,7 +81,7 @@ class ModuleBuilder:
         if once:
             init = self.top_level()
             init.sequence(once, self._with_globals(init.code, Scope(), once))
-            self._add_function(f"{program.name}.init", init.code)
+            self._ops.append(function_of(f"{program.name}.init", init.code, program.location))
         self._add_entry(each_call)
         return Module(self._ops)
 
@@ -124,30 +144,21 @@ class ModuleBuilder:
             storage = scope.storage.get(buffer.name) or entry.allocation(Alloc(buffer.name), scope)
             returned.append(storage.memory)
             returned += [code.affine(size, scope) for size in buffer.shape if size.terms]
-        self._add_function(program.name, code, returned)
+        self._ops.append(function_of(program.name, code, program.location, returned))
         self._ops[-1].attributes[LOWERED] = builtin.UnitAttr()
-
-    def _add_function(
-        self, name: str, code: Code, results: Sequence[SSAValue] = (), private: bool = False
-    ) -> None:
-        code.op("func.return", results)
-        signature = builtin.FunctionType.from_lists(code.block.arg_types, [r.type for r in results])
-        properties = {"sym_name": builtin.StringAttr(name), "function_type": signature}
-        if private:
-            properties["sym_visibility"] = builtin.StringAttr("private")
-        regions = [Region(code.block)]
-        self._ops.append(create("func.func", (), (), properties, regions, self.program.location))
 
     def kernel(self, node: Node, scope: Scope) -> tuple[str, list[SSAValue]]:
         """The function that runs a top-level nest, and what to pass it."""
-        code = Code()
-        Nests(code, self.program, self.target).versioned((node,), scope.captured(code))
-        key = tuple(fingerprint(code.block, {}))
-        if key not in self._kernels:
-            names = [stage.name for stage in node.stages if not stage.internal] or ["check"]
-            self._kernels[key] = self.symbols.claim(f"{self.program.name}.{names[-1]}")
-            self._add_function(self._kernels[key], code, private=True)
-        return self._kernels[key], list(code.captured)
+        found = self._nest_functions.for_nest(node, self.program, scope)
+        self._ops += self._nest_functions.take_new()
+        return found
+
+
+class _Draft(ModuleBuilder):
+    """Leaves the nests' functions for another module."""
+
+    def kernel(self, node: Node, scope: Scope) -> tuple[str, list[SSAValue]]:
+        return self._nest_functions.for_nest(node, self.program, scope)
 
 
 class _Entry(Nests):
@@ -164,18 +175,3 @@ class _Entry(Nests):
             self.code.op("func.call", operands, properties={"callee": builtin.SymbolRefAttr(name)})
         else:
             super().node(node, scope)
-
-
-def fingerprint(block: Block, numbers: dict[SSAValue, int]) -> Iterable[object]:
-    """What a block does, apart from where it was written. A failed check does tell where."""
-    numbers.update({arg: len(numbers) + n for n, arg in enumerate(block.args)})
-    yield tuple(block.arg_types)
-    for op in block.ops:
-        yield op.name, *(numbers[operand] for operand in op.operands)
-        yield *op.result_types, *op.properties.values(), *op.attributes
-        if op.name == "cf.assert":
-            yield location_of(op)
-        numbers.update({result: len(numbers) + n for n, result in enumerate(op.results)})
-        for inner in (inner for region in op.regions for inner in region.blocks):
-            yield from fingerprint(inner, numbers)
-    yield None

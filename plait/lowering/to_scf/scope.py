@@ -102,8 +102,10 @@ class Scope:
     def captured(self, code: Code) -> Scope:
         """The scope inside a new function, which takes as arguments what it uses of this one."""
         code.foreign = {*self.values.values(), *(s.memory for s in self.storage.values())}
-        variables = {key: value for key, value in self.values.items() if _is_variable(key)}
-        return replace(self, values=ChainMap({}, variables))
+        return replace(self, values=ChainMap({}, self.variables()))
+
+    def variables(self) -> dict[object, SSAValue]:
+        return {key: value for key, value in self.values.items() if _is_variable(key)}
 
     def defining(self, variable: str, value: Affine) -> Scope:
         return replace(self, known={**self.known, variable: value})

@@ -14,7 +14,7 @@ from typing import Any
 
 from plait.analysis.checker import Illegal, check
 from plait.dialects.sched import Directive
-from plait.nest.tree import Program
+from plait.nest.tree import Node, Program
 from plait.support.diagnostics import Diagnostic, nearest, note
 from plait.support.errors import ScheduleError
 from plait.transforms.derive import derive, derive_node
@@ -33,6 +33,7 @@ from plait.transforms.directives import (
     specialize,
     storage,
 )
+from plait.transforms.directives.lookup import find_stage
 
 NUMERICS = ("strict", "relaxed")
 _STEEPEST_SKEW = 3
@@ -98,6 +99,7 @@ class Scheduling:
         self.source = self.program = program
         self.directives = directives
         self._batched = False
+        self.on_finished: Callable[[Program, Node], None] | None = None
 
     def copy(self) -> Scheduling:
         other = Scheduling(self.program, self.directives)
@@ -164,6 +166,11 @@ class Scheduling:
             for directive in directives:
                 trial.apply(directive)
             raise
+
+    def finish(self, stage: str) -> None:
+        """Tell whoever listens that no more directives are planned for this stage's nest."""
+        if self.on_finished:
+            self.on_finished(self.program, find_stage(self.program, stage).root)
 
     def written(self) -> list[Directive]:
         """The directives that make this schedule again, after one for its numerics."""

@@ -1,0 +1,41 @@
+"""Makes a CPU program's machine code, with LLVM at work on one core and Python on another."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from plait.lowering.in_parts import Lowering
+from plait.nest.tree import Program
+from plait.runtime import jit
+from plait.targets import CpuTarget
+from plait.targets.translation import Translation
+from plait.transforms.directives import Scheduling
+
+
+class Generation:
+    """Serves one program, once."""
+
+    def __init__(self, target: CpuTarget) -> None:
+        self._generator = jit.Generator(target)
+        self._lowering = Lowering(target, self._generator.add)
+
+    @contextmanager
+    def following(self, scheduling: Scheduling) -> Iterator[None]:
+        """Start on each nest as soon as its schedule is finished."""
+        scheduling.on_finished = self._lowering.ahead
+        try:
+            with self._generator.abandoned_on_error():
+                yield
+        finally:
+            scheduling.on_finished = None
+
+    def finish(
+        self, program: Program, timed: bool, meanwhile: Callable[[], object]
+    ) -> tuple[Translation, jit.MachineCode]:
+        """`meanwhile` runs if there is only LLVM left to wait for."""
+        with self._generator.abandoned_on_error():
+            translation = self._lowering.finish(program, timed)
+            code = self._generator.finish(translation.text, meanwhile)
+        return replace(translation, text=""), code
