@@ -65,7 +65,7 @@ def _compiled(
     heard: list[Diagnostic] = []
     try:
         with remarks.listening(heard.append):
-            plan = planned(origin.source, origin.entry, machine, numerics, auto)
+            plan = planned(origin.source, origin.entry, machine, numerics, auto, eager=True)
             return replace(built(plan), diagnostics=tuple(heard)), plan
     finally:
         for diagnostic in heard:

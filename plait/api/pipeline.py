@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 from plait import interpreter
 from plait.api.artifact import Artifact, Kernels
+from plait.api.generation import Generation
 from plait.api.programs import HandWritten, Plan, Scheduled
 from plait.api.schedule import Schedule
 from plait.api.sources import Source, read, scheduling_of
@@ -16,7 +16,7 @@ from plait.dialects.sched import Directive
 from plait.lowering.gpu import is_gpu_program
 from plait.lowering.llvm import nvptx, simulated, translate
 from plait.parser import parse
-from plait.runtime import jit, ptx
+from plait.runtime import ptx
 from plait.targets import CpuTarget, GpuTarget, Target, host
 from plait.transforms.directives import Scheduling
 from plait.transforms.launches.consent import require_consent
@@ -24,9 +24,14 @@ from plait.transforms.programs import program_of
 
 
 def planned(
-    source: Source | Schedule, entry: str, target: Target, numerics: str | None, auto: bool
+    source: Source | Schedule,
+    entry: str,
+    target: Target,
+    numerics: str | None,
+    auto: bool,
+    eager: bool = False,
 ) -> Plan:
-    """The first half, which makes every choice and no code."""
+    """The first half, which makes every choice. If `eager`, it starts on the code as it goes."""
     if isinstance(source, Schedule):
         scheduling = Schedule(source, numerics=numerics)._scheduling
     else:
@@ -34,6 +39,11 @@ def planned(
         if is_gpu_program(module, entry):
             return HandWritten(module, entry, target)
         scheduling = scheduling_of(module, entry, numerics)
+    if auto and eager and isinstance(target, CpuTarget):
+        begun = Generation(target)
+        with begun.following(scheduling):
+            complete_schedule(scheduling, target)
+        return Scheduled(scheduling, target, begun)
     if auto:
         complete_schedule(scheduling, target)
     elif isinstance(target, GpuTarget):
@@ -43,12 +53,12 @@ def planned(
 
 def built(plan: Plan, timed: bool = False) -> Artifact:
     """The second half. Timed code notes how long each of its nests takes."""
-    module, target = plan.lowered(), plan.target
+    target = plan.target
     if isinstance(target, CpuTarget):
-        translation = translate(module, plan.name, target, timed)
-        code = jit.generate(translation.text, target)
-        translation = replace(translation, text="")
+        assert isinstance(plan, Scheduled)
+        translation, code = plan.machine_code(timed)
     else:
+        module = plan.lowered()
         if target.simulated:
             code = Kernels(simulated.translate_kernels(module, target), None)
         else:

@@ -63,6 +63,7 @@ class Planner:
             if any(s.stores or any(c.condition is not TRUE for c in s.checks) for s in stages):
                 self.schedule(name)
             self.done.update(stage.name for stage in write.program.nests[name].stages)
+            write.scheduling.finish(name)
 
     def prepare(self, survey: Survey) -> None:
         """Reshape a plain stage before any nest is scheduled."""
