@@ -26,7 +26,6 @@ from plait.nest.tree import (
     Store,
     edited,
     perfect_nest,
-    walk,
 )
 from plait.support.diagnostics import nearest, note
 from plait.support.errors import ScheduleError
@@ -40,7 +39,7 @@ from plait.transforms.directives.lookup import (
     replaced,
     with_buffers,
 )
-from plait.transforms.directives.placement import attach
+from plait.transforms.directives.placement import allocations_of, attach
 
 _SPACES = ("local", "shared")
 
@@ -170,7 +169,7 @@ def transform_layout(program: Program, name: str, index_map: AffineMap) -> tuple
         raise ScheduleError(f"the layout of the {buffer.role} {name} is fixed", notes=[advice])
     if buffer.layout is not None:
         raise ScheduleError(f"{name} has a layout already")
-    folds = (n.folds for n, _ in walk(program.body) if isinstance(n, Alloc) and n.buffer == name)
+    folds = (alloc.folds for alloc in allocations_of(program, [name]))
     if any((buffer.shape[axis].value or 0) < size for own in folds for axis, size in own):
         raise ScheduleError(f"{name} is folded to more than its size")
     names = coordinates(len(buffer.shape))
