@@ -59,13 +59,20 @@ def create(
     regions: Sequence[Region] = (),
     location: Location | None = None,
 ) -> Operation:
+    position = _position(location, id(location)) if location else _NOWHERE
     return OPS[name].create(
         operands=operands,
         result_types=results,
         properties=properties or {},
         regions=regions,
-        location=cast(Any, PositionAttr(location)) if location else _NOWHERE,
+        location=position,
     )
+
+
+@lru_cache(maxsize=64)
+def _position(location: Location, _identity: int) -> Any:
+    """Equal locations may differ in their text and origin."""
+    return PositionAttr(location)
 
 
 _NOWHERE = builtin.UnknownLoc()
@@ -96,7 +103,12 @@ def unsupported(op: Operation, reason: str = "") -> VerifyError:
 
 
 def int_array(values: Iterable[int], element: Any = builtin.i64) -> Attribute:
-    return builtin.DenseArrayBase.from_list(element, list(values))
+    return _int_array(tuple(values), element)
+
+
+@lru_cache(maxsize=1024)
+def _int_array(values: tuple[int, ...], element: Any) -> Attribute:
+    return builtin.DenseArrayBase.from_list(element, values)
 
 
 def ints(op: Operation, key: str) -> tuple[int, ...]:

@@ -44,15 +44,20 @@ _MAKING = RLock()
 
 @remembered
 def _made(constant: int, terms: Terms) -> Affine:
+    key = constant, terms
     with _MAKING:
-        if (found := _LIVE.get((constant, terms))) is None:
-            found = _LIVE[constant, terms] = object.__new__(Affine)
+        if (found := _LIVE.get(key)) is None:
+            found = _LIVE[key] = object.__new__(Affine)
             found.constant, found.terms = int(constant), terms
-            found._quotients = tuple(t for t in terms if not isinstance(t[0], str))  # type: ignore
-            plain = [atom for atom, _ in terms if isinstance(atom, str)]
-            divided = [atom.numerator.variables for atom, _ in found._quotients]
-            found.variables = frozenset(plain).union(*divided)
+            found._quotients, found.variables = _parts_of(terms)
         return found
+
+
+@remembered
+def _parts_of(terms: Terms) -> tuple[tuple[tuple[Quotient, int], ...], frozenset[str]]:
+    quotients = tuple([(atom, factor) for atom, factor in terms if not isinstance(atom, str)])
+    plain = frozenset([atom for atom, _ in terms if isinstance(atom, str)])
+    return quotients, plain.union(*[atom.numerator.variables for atom, _ in quotients])
 
 
 class Affine:

@@ -88,7 +88,7 @@ class Facts:
         known, factor = self._known.get(name, _SYMBOL), expression.coefficient(name)
         rest = expression.without(name)
         bounds = known.uppers if factor > 0 else known.lowers
-        return min((self.maximum(rest + bound * factor) for bound in bounds), default=inf)
+        return min([self.maximum(rest + bound * factor) for bound in bounds], default=inf)
 
     def proves(self, constraint: Affine) -> bool:
         return self.minimum(constraint) >= 0
@@ -122,6 +122,8 @@ class Facts:
     def tightest(self, bounds: Iterable[Affine], lower: bool) -> tuple[Affine, ...]:
         """Drop each lower (or upper) bound that another one implies."""
         kept = list(weeded(map(self.simplify, bounds), lower))
+        if len(kept) < 2:
+            return tuple(kept)
         sign = 1 if lower else -1
         for bound in sorted(kept, key=lambda bound: -len(bound.terms)):
             if any(self.proves((other - bound) * sign) for other in kept if other is not bound):

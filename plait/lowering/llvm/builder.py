@@ -6,6 +6,7 @@ f16 and bf16 values are held as `i16`, so LLVM never sees arithmetic on them.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, cast
 
 import numpy as np
@@ -100,6 +101,12 @@ def literals(array: np.ndarray, element: str) -> list[Any]:
     return (flat.view(np.uint8) if element == "i1" else flat).tolist()
 
 
+@lru_cache(maxsize=256)
+def _lane_numbers(lanes: tuple[int, ...]) -> Value:
+    """A constant keeps its text, which for a vector is slow to make."""
+    return ir.Constant(ir.VectorType(I32, len(lanes)), list(lanes))
+
+
 def _suffix(type_: Type) -> str:
     lanes = f"v{type_.count}" if is_vector(type_) else ""
     return lanes + lane_type(type_).intrinsic_name
@@ -165,7 +172,7 @@ class Builder(cast(Any, ir.IRBuilder)):
         return self.convert("bitcast", value, ir.IntType(width(value.type)))
 
     def shuffle(self, a: Value, b: Value, lanes: Sequence[int]) -> Value:
-        return self.shuffle_vector(a, b, ir.Constant(ir.VectorType(I32, len(lanes)), list(lanes)))
+        return self.shuffle_vector(a, b, _lane_numbers(tuple(lanes)))
 
     def splat(self, scalar: Value, count: int) -> Value:
         vector = ir.VectorType(scalar.type, count)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -22,6 +21,7 @@ from plait.lowering.llvm.builder import (
     UnsupportedType,
     Value,
 )
+from plait.support.chains import Chain
 from plait.support.diagnostics import Diagnostic
 from plait.targets import CpuTarget, Target
 from plait.targets.translation import PARALLEL
@@ -29,7 +29,7 @@ from plait.targets.translation import PARALLEL
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 
 
-class Rules(ChainMap[str, Callable[..., Any]]):
+class Rules(Chain[str, Callable[..., Any]]):
     """How each op is emitted. `new_child()` gives a table that overrides some of these rules."""
 
     def __call__(self, *names: str) -> Callable[[Rule], Rule]:
@@ -54,7 +54,11 @@ def types_of(op: Operation) -> Iterator[None]:
     try:
         yield
     except UnsupportedType as error:
-        raise unsupported(op, f"LLVM has no counterpart of {error}") from None
+        raise _lacking(op, error) from None
+
+
+def _lacking(op: Operation, error: UnsupportedType) -> Exception:
+    return unsupported(op, f"LLVM has no counterpart of {error}")
 
 
 @dataclass
@@ -141,8 +145,10 @@ class Emitter:
             rule = self.rules.get(op.name) or self.rules.get(op.name.partition(".")[0])
             if rule is None:
                 raise unsupported(op)
-            with types_of(op):
+            try:
                 results = rule(self, op, *[values[operand] for operand in op.operands])
+            except UnsupportedType as error:
+                raise _lacking(op, error) from None
             values.update(zip(op.results, results if isinstance(results, list) else [results]))
         return [values[operand] for operand in terminator.operands]
 

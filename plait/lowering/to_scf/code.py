@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache, reduce
+from functools import cache, lru_cache, reduce
 from typing import Any, cast
 
 from xdsl.dialects import builtin
@@ -13,9 +13,9 @@ from xdsl.rewriter import InsertPoint
 
 from plait.dialects.arith import FLOAT_PREDICATES, INTEGER_PREDICATES
 from plait.dialects.attributes import KeywordAttr
-from plait.dialects.base import int_array, segment_sizes
+from plait.dialects.base import create, int_array, segment_sizes
 from plait.dialects.builder import Builder
-from plait.dialects.scalars import scalar_type
+from plait.dialects.scalars import is_float, scalar_type
 from plait.dialects.shapes import INDEX
 from plait.lowering.markers import UNROLL
 from plait.lowering.to_scf.scope import LANE, Scope
@@ -30,7 +30,22 @@ def type_of(element: str, width: int | None = None) -> Attribute:
 
 
 def width_of(value: SSAValue) -> int | None:
-    return value.type.get_shape()[0] if isinstance(value.type, builtin.VectorType) else None
+    vector: Any = value.type
+    return vector.shape.data[0].data if type(vector) is builtin.VectorType else None
+
+
+@cache
+def _vector_of(scalar: Attribute, width: int) -> Attribute:
+    return builtin.VectorType(scalar, [width])
+
+
+@lru_cache(maxsize=1024)
+def _literal(text: str, value: float, element: str) -> Attribute:
+    """`text` is the value's repr, which tells -0.0 from 0.0."""
+    scalar: Any = scalar_type(element)
+    if is_float(element):
+        return builtin.FloatAttr(float(value), scalar)
+    return builtin.IntegerAttr(int(value), scalar)
 
 
 @cache
@@ -59,10 +74,12 @@ class Code(Builder):
 
     def number(self, value: float, element: str = "index") -> SSAValue:
         key = (repr(value), element)
-        if key not in self._constants:
-            with self.at(InsertPoint.at_start(self.block)):
-                self._constants[key] = self.constant(value, scalar_type(element))
-        return self._constants[key]
+        if (found := self._constants.get(key)) is None:
+            literal = {"value": _literal(key[0], value, element)}
+            op = create("arith.constant", (), [scalar_type(element)], literal, (), self.location)
+            Builder(InsertPoint.at_start(self.block)).insert(op)
+            found = self._constants[key] = op.results[0]
+        return found
 
     def heap(self, type: Attribute, sizes: Sequence[SSAValue] = ()) -> SSAValue:
         return self.value("memref.alloc", *sizes, type=type, **segment_sizes(sizes, ()))
@@ -87,8 +104,7 @@ class Code(Builder):
         """The value in every lane, if it is a scalar and a vector is wanted."""
         if width is None or width_of(value):
             return value
-        vector = builtin.VectorType(cast(Any, value.type), [width])
-        return self.value("vector.broadcast", value, type=vector)
+        return self.value("vector.broadcast", value, type=_vector_of(value.type, width))
 
     def apply(
         self, op: str, operands: Sequence[SSAValue], element: str, keyword: str | None = None
@@ -108,7 +124,7 @@ class Code(Builder):
         return self.value("vector.reduction", mask, type=builtin.i1, kind=combining)
 
     def shuffle(self, a: SSAValue, b: SSAValue, picks: Sequence[int]) -> SSAValue:
-        result = builtin.VectorType(cast(Any, a.type).element_type, [len(picks)])
+        result = _vector_of(cast(Any, a.type).element_type, len(picks))
         return self.value("vector.shuffle", a, b, type=result, mask=int_array(picks))
 
     def affine(self, expression: Affine, scope: Scope) -> SSAValue:

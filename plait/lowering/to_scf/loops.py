@@ -19,7 +19,12 @@ from plait.dialects.structure import producer
 from plait.lowering.to_scf.code import Code, width_of
 from plait.lowering.to_scf.lane_reductions import CHAINS, folds_across_lanes, reduce_across_lanes
 from plait.lowering.to_scf.memory import Place, allocate, write
-from plait.lowering.to_scf.partition import WIDEST_VECTOR, peeled_parts, steady_state
+from plait.lowering.to_scf.partition import (
+    WIDEST_VECTOR,
+    peeled_parts,
+    steady_state,
+    tested_variables,
+)
 from plait.lowering.to_scf.prefetches import emit_prefetches
 from plait.lowering.to_scf.reloads import hoist_reloads
 from plait.lowering.to_scf.scope import LANE, Lanes, Scope, Storage
@@ -159,7 +164,8 @@ class Nests:
 
     def versioned(self, body: Body, scope: Scope, variables: Iterable[str] | None = None) -> None:
         """Emit a body apart for its steady state, as far as that depends on these variables."""
-        tests = steady_state(body, scope) if scope.detours < _MOST_DETOURS else []
+        may_depend = variables is None or not tested_variables(body).isdisjoint(variables)
+        tests = steady_state(body, scope) if may_depend and scope.detours < _MOST_DETOURS else []
         tests = [test for test in tests if self.may_version_on(test)]
         tests = [t for t in tests if variables is None or not t.variables.isdisjoint(variables)]
         self._either(tests, body, body, scope, self.body)
@@ -243,7 +249,7 @@ class Nests:
         inside = scope.nested().counting(counter, Bounds((Affine(0),), (Affine(count),)))
         inside = inside.defining(variable, value)
         if unroll := loop.kind == "unroll":
-            inside = replace(inside, unrolled=inside.unrolled | {counter})
+            inside = inside.but(unrolled=inside.unrolled | {counter})
         if unroll and len(loop.ranges) == 1 and inside.open(bounds.constraints(value)) == []:
             inside = with_transposed_loads(code, scope, inside, loop, counter, count, self.target)
         with code.loop(code.number(0), code.number(count), unroll) as trip:
@@ -341,7 +347,7 @@ class Nests:
             def lanes_on(scope: Scope) -> None:
                 value = first + Affine.of(LANE)
                 inside = scope.nested().counting(LANE, Bounds((Affine(0),), (Affine(width),)))
-                inside = replace(inside.defining(variable, value), lanes=Lanes(width))
+                inside = inside.defining(variable, value).but(lanes=Lanes(width))
                 guarded(
                     self.code,
                     inside,

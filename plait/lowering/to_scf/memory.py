@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, reduce
+from functools import cache, cached_property, reduce
 
 from xdsl.dialects import builtin
 from xdsl.ir import Attribute, SSAValue
@@ -67,6 +67,10 @@ class Place:
 
     def positions(self) -> list[tuple[Expr, Affine]]:
         """Each storage coordinate, and the room that there is for it."""
+        return self._positions
+
+    @cached_property
+    def _positions(self) -> list[tuple[Expr, Affine]]:
         storage, scope, positions = self.storage, self.scope, list(self.indices)
         folds = dict(storage.folds)
         for axis, origin in enumerate(storage.origin or ()):
@@ -87,14 +91,19 @@ class Place:
         return found if storage.lanes == 1 else [*found, (index(LANE), Affine(storage.lanes))]
 
     def offset(self) -> Expr:
-        total = index(0)
+        total: Affine | Expr = Affine(0)
         for position, room in self.positions():
-            if total.affine and position.affine and (room.value is not None or total.number == 0):
-                total = index(total.affine * room.constant + position.affine)
+            if (
+                isinstance(total, Affine)
+                and position.affine
+                and (not room.terms or total.value == 0)
+            ):
+                total = total * room.constant + position.affine
             else:
-                scaled = apply("arith.muli", (total, index(room)), "index")
-                total = apply("arith.addi", (scaled, position), "index")
-        return total
+                scaled = apply("arith.muli", (_expression(total), index(room)), "index")
+                summed = apply("arith.addi", (scaled, position), "index")
+                total = summed.affine or summed
+        return _expression(total)
 
     def is_in_unrolled_window(self) -> bool:
         """Whether two unrolled loops move it along one axis, so that their trips overlap."""
@@ -120,6 +129,10 @@ class Place:
             past += [i.affine - size for i, size in zip(self.indices, sizes) if i.affine]
         cases = (scope.facts.assuming([negation(test)]) for test in lanes.constraints)
         return all(any(map(facts.proves, past)) for facts in cases)
+
+
+def _expression(value: Affine | Expr) -> Expr:
+    return index(value) if isinstance(value, Affine) else value
 
 
 def split_by_lane(offset: Expr, scope: Scope) -> tuple[Expr, int] | None:

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from plait.lowering.to_scf.scope import Scope
 from plait.nest.affine import Affine, normalized
@@ -20,6 +21,8 @@ WIDEST_VECTOR = 64
 
 _WINDOW = 16
 """A padding test is moved out of a serial loop of up to this many trips."""
+
+_TESTED: WeakKeyDictionary[Node, frozenset[str]] = WeakKeyDictionary()
 
 
 class _Wish(NamedTuple):
@@ -35,6 +38,23 @@ def steady_state(body: Iterable[Node], scope: Scope) -> list[Affine]:
         if scope.facts.assuming(kept).decides(wish) is None:
             kept.append(wish)
     return kept
+
+
+def tested_variables(body: Iterable[Node]) -> frozenset[str]:
+    """Those in the body's bounds, guards and conditions. A steady state depends on no others."""
+    return frozenset[str]().union(*map(_tested_variables, body))
+
+
+def _tested_variables(node: Node) -> frozenset[str]:
+    if (found := _TESTED.get(node)) is None:
+        tests: list[Affine] = []
+        if isinstance(node, Stage):
+            tests = [*node.guards, *_padding_tests(node)]
+        elif isinstance(node, Loop):
+            tests = [bound for each in node.ranges for bound in (*each.starts, *each.ends)]
+        inside = tested_variables(node.body if isinstance(node, Loop) else ())
+        found = _TESTED[node] = inside.union(*(test.variables for test in tests))
+    return found
 
 
 def peeled_parts(loop: Loop, scope: Scope) -> list[Loop]:
@@ -76,10 +96,14 @@ def _wishes(body: Iterable[Node], scope: Scope) -> list[_Wish]:
 
 def _stage_wishes(stage: Stage, scope: Scope) -> Iterator[_Wish]:
     yield from (_Wish(scope.resolve(guard)) for guard in stage.guards)
+    yield from (_Wish(scope.resolve(test), is_padding=True) for test in _padding_tests(stage))
+
+
+def _padding_tests(stage: Stage) -> Iterator[Affine]:
     for expr in postorder(stage.expressions, lambda expr: expr.reads):
         if expr.op == "if" and bool(expr.args[1].reads) != bool(expr.args[2].reads):
             for test in conjuncts(expr.args[0], truth=bool(expr.args[1].reads)):
-                yield _Wish(scope.resolve(test.substitute(stage.bound_axes)), is_padding=True)
+                yield test.substitute(stage.bound_axes)
 
 
 def _loop_wishes(loop: Loop, depth: int, scope: Scope) -> Iterator[_Wish]:

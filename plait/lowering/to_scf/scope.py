@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 from xdsl.ir import SSAValue
 
@@ -15,6 +15,7 @@ from plait.nest.facts import Facts
 from plait.nest.folding import rewrite
 from plait.nest.projection import Bounds
 from plait.nest.tree import Buffer, Range, Stage
+from plait.support.chains import Chain
 
 if TYPE_CHECKING:
     from plait.lowering.to_scf.code import Code
@@ -78,7 +79,7 @@ class Scope:
     known: Mapping[str, Affine] = field(default_factory=dict)
     """The tree's loop variables that the code has no counter for, in terms of those it has."""
     storage: Mapping[str, Storage] = field(default_factory=dict)
-    values: ChainMap[object, SSAValue] = field(default_factory=ChainMap[object, SSAValue])
+    values: ChainMap[object, SSAValue] = field(default_factory=Chain[object, SSAValue])
     """Variables, and the expressions already emitted that do not read memory."""
     lanes: Lanes | None = None
     private: frozenset[str] = frozenset()
@@ -95,28 +96,34 @@ class Scope:
     untested: tuple[Affine, ...] = ()
     """On a GPU: what a thread has to meet, to have a trip of the loops on threads around here."""
 
+    def but(self, **changes: Any) -> Scope:
+        """`dataclasses.replace`, which with so many fields takes ten times as long."""
+        scope = object.__new__(Scope)
+        vars(scope).update(vars(self), **changes)
+        return scope
+
     def nested(self) -> Scope:
         """The scope inside a region, whose values are gone after it."""
-        return replace(self, values=self.values.new_child())
+        return self.but(values=self.values.new_child())
 
     def captured(self, code: Code) -> Scope:
         """The scope inside a new function, which takes as arguments what it uses of this one."""
         code.foreign = {*self.values.values(), *(s.memory for s in self.storage.values())}
-        return replace(self, values=ChainMap({}, self.variables()))
+        return self.but(values=Chain({}, self.variables()))
 
     def variables(self) -> dict[object, SSAValue]:
         return {key: value for key, value in self.values.items() if _is_variable(key)}
 
     def defining(self, variable: str, value: Affine) -> Scope:
-        return replace(self, known={**self.known, variable: value})
+        return self.but(known={**self.known, variable: value})
 
     def counting(self, variable: str, bounds: Bounds) -> Scope:
-        return replace(self, facts=self.facts.within(variable, *bounds))
+        return self.but(facts=self.facts.within(variable, *bounds))
 
     def holding(self, storage: Storage) -> Scope:
         name = storage.buffer.name
         private = self.private | {name} if storage.lanes > 1 else self.private
-        return replace(self, storage={**self.storage, name: storage}, private=private)
+        return self.but(storage={**self.storage, name: storage}, private=private)
 
     def assuming(self, constraints: Sequence[Affine]) -> Scope:
         """The scope where the constraints hold. A variable left with one value becomes that."""
@@ -126,7 +133,7 @@ class Scope:
             if least == facts.maximum(Affine.of(variable)):
                 fixed[variable] = Affine(int(least))
         known = {name: value.substitute(fixed) for name, value in self.known.items()}
-        return replace(self, facts=facts, known=known | fixed)
+        return self.but(facts=facts, known=known | fixed)
 
     def resolve(self, expression: Affine) -> Affine:
         return self.facts.simplify(expression.substitute(self.known))

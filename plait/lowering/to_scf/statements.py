@@ -15,6 +15,7 @@ from plait.lowering.to_scf.scope import LANE, Lanes, Scope
 from plait.nest.affine import Affine
 from plait.nest.expr import TRUE, Expr
 from plait.nest.tree import Stage
+from plait.support.chains import Chain
 
 _DIVISIONS = frozenset(
     f"arith.{name}"
@@ -74,9 +75,11 @@ class Evaluator:
         loaded: ChainMap[Expr, SSAValue] | None = None,
     ) -> None:
         self._code, self._scope, self._reciprocals = code, scope, reciprocals
-        self._loaded = ChainMap[Expr, SSAValue]() if loaded is None else loaded.new_child()
+        self._loaded = Chain[Expr, SSAValue]() if loaded is None else loaded.new_child()
 
     def __call__(self, root: Expr) -> SSAValue:
+        if (found := self._find(root)) is not None:
+            return found
         stack = [root]
         while stack:
             expr = stack[-1]
