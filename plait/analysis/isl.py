@@ -8,16 +8,19 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import islpy
 
-from plait.nest.affine import Affine
+from plait.nest.affine import Affine, Atom, between
 from plait.support.diagnostics import note
 from plait.support.errors import ScheduleError
 from plait.support.remembering import remembered
 
 QUOTA = 400_000
 """isl operations for one part, which is about a second's work."""
+
+_INEQUALITY = "1"
 
 Point = dict[str, int]
 
@@ -74,59 +77,82 @@ def _independent_parts(
     return list(parts.values())
 
 
-@remembered
-def _template(constraint: Affine) -> tuple[str, list[str]]:
-    """Its text with a gap for each use of a variable, and those variables."""
-    used: list[str] = []
+_Row = tuple[int, tuple[tuple[int, int], ...]]
+"""A constraint's constant, and the number and the factor of each of its variables."""
 
-    def gap(variable: str) -> str:
-        used.append(variable)
-        return f"{{{len(used) - 1}}}"
 
-    return f"{constraint.render(gap, 'floor(({}) / {})')} >= 0", used
+class _System(NamedTuple):
+    rows: tuple[_Row, ...]
+    hidden: int
+    """How many variables it has of its own, which are numbered after the question's."""
+
+
+def _rows(system: Iterable[Affine], numbers: dict[Atom, int]) -> tuple[_Row, ...]:
+    """`numbers` gains the atoms that it lacks. A quotient is a variable, which two rows define."""
+    rows: list[_Row] = []
+
+    def number(atom: Atom) -> int:
+        if atom not in numbers:
+            numbers[atom] = len(numbers)
+            if not isinstance(atom, str):
+                remainder = atom.numerator - Affine.of(atom) * atom.divisor
+                add(between(0, remainder, atom.divisor))
+        return numbers[atom]
+
+    def add(constraints: Iterable[Affine]) -> None:
+        for constraint in constraints:
+            terms = [(number(atom), factor) for atom, factor in constraint.terms]
+            rows.append((constraint.constant, tuple(terms)))
+
+    add(system)
+    return tuple(rows)
 
 
 @remembered
 def _solve(constraints: tuple[Affine, ...], *unless: tuple[Affine, ...]) -> Point | None:
-    names: dict[str, str] = {}
-
-    def text(system: Sequence[Affine], table: dict[str, str]) -> str:
-        parts = [
-            template.format(*[table.setdefault(name, f"x{len(table)}") for name in used])
-            for template, used in map(_template, system)
-        ]
-        return " and ".join(parts) or "true"
-
-    inside = text(constraints, names)
+    numbers: dict[Atom, int] = {}
+    inside = _System(_rows(constraints, numbers), 0)
     # A symbol has one value on both sides, even if the first does not constrain it.
     for name in sorted({v for system in unless for c in system for v in c.variables}):
         if name.startswith("%"):
-            names.setdefault(name, f"x{len(names)}")
+            numbers.setdefault(name, len(numbers))
     excluded = []
     for system in unless:
-        table = dict(names)
-        body = text(system, table)
-        hidden = list(table.values())[len(names) :]
-        excluded.append(f"exists ({', '.join(hidden)} : {body})" if hidden else body)
-    values = _sample(len(names), inside, tuple(excluded))
-    return None if values is None else dict(zip(names, values))
+        own = dict(numbers)
+        excluded.append(_System(_rows(system, own), len(own) - len(numbers)))
+    if (values := _sample(len(numbers), inside, tuple(excluded))) is None:
+        return None
+    return {atom: value for atom, value in zip(numbers, values) if isinstance(atom, str)}
+
+
+def _text(count: int, system: _System) -> str:
+    """The values of `count` variables at which the system can be met, as a matrix in PolyLib's
+    format. isl reads that several times faster than its own notation."""
+    rows, hidden = system
+    # Rows, columns, outputs, inputs, local variables and parameters.
+    lines = [f"{len(rows)} {count + hidden + 2} {count} 0 {hidden} 0"]
+    for constant, terms in rows:
+        factors = ["0"] * (count + hidden)
+        for number, factor in terms:
+            factors[number] = str(factor)
+        lines.append(" ".join([_INEQUALITY, *factors, str(constant)]))
+    return "\n".join(lines)
 
 
 _THREAD = threading.local()
 
 
 @remembered
-def _sample(count: int, inside: str, excluded: tuple[str, ...]) -> tuple[int, ...] | None:
+def _sample(count: int, inside: _System, excluded: tuple[_System, ...]) -> tuple[int, ...] | None:
     if not hasattr(_THREAD, "context"):
         _THREAD.context = islpy.Context()
     context = _THREAD.context
     context.set_max_operations(QUOTA)
     context.reset_operations()
-    space = ", ".join(f"x{number}" for number in range(count))
     try:
-        points = islpy.Set(f"{{ [{space}] : {inside} }}", context)
+        points = islpy.Set(_text(count, inside), context)
         for system in excluded:
-            points = points.subtract(islpy.Set(f"{{ [{space}] : {system} }}", context))
+            points = points.subtract(islpy.Set(_text(count, system), context))
         if points.is_empty():
             return None
         point = points.sample_point()

@@ -93,12 +93,9 @@ class Place:
     def offset(self) -> Expr:
         total: Affine | Expr = Affine(0)
         for position, room in self.positions():
-            if (
-                isinstance(total, Affine)
-                and position.affine
-                and (not room.terms or total.value == 0)
-            ):
-                total = total * room.constant + position.affine
+            at = position.affine
+            if isinstance(total, Affine) and at and (not room.terms or total.value == 0):
+                total = total * room.constant + at
             else:
                 scaled = apply("arith.muli", (_expression(total), index(room)), "index")
                 summed = apply("arith.addi", (scaled, position), "index")
