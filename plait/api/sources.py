@@ -12,7 +12,7 @@ from plait.dialects.extensions import Extensions
 from plait.dialects.sched import Directive
 from plait.dialects.verify import verify
 from plait.lowering.gpu import is_gpu_program
-from plait.parser import parse
+from plait.parser import parse, parse_text
 from plait.support.diagnostics import note
 from plait.support.errors import PlaitError, ScheduleError
 from plait.support.text import Text
@@ -29,7 +29,7 @@ def read(source: Source, extensions: Extensions | None = None) -> ModuleOp:
     if isinstance(source, os.PathLike):
         source = Text.of(source)
     if isinstance(source, Text):
-        module = parse(source.decoded(), source.filename, extensions=extensions)
+        module = parse_text(source, extensions=extensions)
     elif isinstance(source, str):
         module = parse(source, extensions=extensions)
     elif isinstance(source, ModuleOp):

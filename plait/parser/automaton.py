@@ -55,7 +55,7 @@ class Automaton:
             if kind == "BLOB":
                 if not (position := text.find('"', position, stop) + 1):
                     raise self._error(states, match.start(kind))
-                token = Blob(text, match.start(kind), position)
+                token = self.source.blob(match.start(kind), position)
             elif kind in kept:
                 word = match[kind]
                 if kind == "OPNAME" or kind == "GENERIC_NAME":

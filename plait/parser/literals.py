@@ -64,7 +64,7 @@ def read_row(token: Token, element: Attribute) -> np.ndarray:
 def read_blob(token: Blob, start: int = 0, stop: int | None = None) -> bytes:
     """A range of the bytes of `"0x…"`."""
     try:
-        return binascii.unhexlify(token.digits(2 * start, stop and 2 * stop))
+        return binascii.unhexlify(token.digits[2 * start : stop and 2 * stop])
     except ValueError:
         raise Misread("expected pairs of hexadecimal digits after '0x'", token) from None
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
-from plait.parser.tokens import Token
+from plait.parser.tokens import Blob, Token
 from plait.support.diagnostics import EXCERPT_WIDTH, Diagnostic, Location, note
 from plait.support.errors import ParseError, PlaitError
 from plait.support.origins import Origin
@@ -30,11 +30,21 @@ class Misread(Exception):
 
 
 class Source:
-    def __init__(self, text: str, filename: str) -> None:
-        self.text, self.filename = text, filename
+    def __init__(
+        self, text: str, filename: str, digits: Mapping[int, memoryview] | None = None
+    ) -> None:
+        """`digits` has those of the strings that are cut short in the text, by their offsets."""
+        self.text, self.filename, self._digits = text, filename, digits or {}
+        self.unread = set(self._digits)
         self._starts = [0]
         while start := text.find("\n", self._starts[-1]) + 1:
             self._starts.append(start)
+
+    def blob(self, start: int, end: int) -> Blob:
+        self.unread.discard(start)
+        return Blob(
+            self._digits.get(start) or self.text[start + len(Blob.OPENING) : end - 1], start
+        )
 
     def location(self, token: Token, origin: Origin | None = None) -> Location:
         line = bisect_right(self._starts, token.start_pos)

@@ -24,21 +24,13 @@ class Token(str):
 
 
 class Blob(Token):
-    """A hexadecimal string. It may hold a whole weight, so its digits stay in the text."""
+    """A hexadecimal string. It may hold a whole weight, so its digits are not copied into it."""
 
-    __slots__ = ("_end", "_text")
+    __slots__ = ("digits",)
     OPENING = '"0x'
+    digits: str | memoryview
 
-    def __new__(cls, text: str, start_pos: int, end_pos: int) -> Blob:
+    def __new__(cls, digits: str | memoryview, start_pos: int) -> Blob:
         blob = str.__new__(cls, cls.OPENING)
-        blob.type, blob.start_pos = "BLOB", start_pos
-        blob._text, blob._end = text, end_pos
+        blob.type, blob.start_pos, blob.digits = "BLOB", start_pos, digits
         return blob
-
-    @property
-    def end_pos(self) -> int:
-        return self._end
-
-    def digits(self, start: int, stop: int | None) -> str:
-        first, last = self.start_pos + len(self.OPENING), self._end - 1
-        return self._text[first + start : last if stop is None else min(first + stop, last)]
