@@ -9,6 +9,7 @@ from dataclasses import replace
 from plait.lowering.in_parts import Lowering
 from plait.nest.tree import Program
 from plait.runtime import jit
+from plait.support import collecting
 from plait.targets import CpuTarget
 from plait.targets.translation import Translation
 from plait.transforms.directives import Scheduling
@@ -35,7 +36,12 @@ class Generation:
         self, program: Program, timed: bool, meanwhile: Callable[[], object]
     ) -> tuple[Translation, jit.MachineCode]:
         """`meanwhile` runs if there is only LLVM left to wait for."""
+
+        def wait() -> None:
+            meanwhile()
+            collecting.catch_up()
+
         with self._generator.abandoned_on_error():
             translation = self._lowering.finish(program, timed)
-            code = self._generator.finish(translation.text, meanwhile)
+            code = self._generator.finish(translation.text, wait)
         return replace(translation, text=""), code

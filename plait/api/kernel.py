@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, cast
@@ -15,7 +12,7 @@ from plait.runtime import Executable, GpuExecutable, ptx
 from plait.runtime.cuda import Card, present_target
 from plait.runtime.simulator import Simulator
 from plait.runtime.simulator.traffic import Traffic, counted
-from plait.support import disk_cache, remarks, remembering
+from plait.support import collecting, disk_cache, remarks, remembering
 from plait.support.diagnostics import Diagnostic
 from plait.support.errors import CallError, PlaitError, TargetError
 from plait.targets import CpuTarget, Target, host, resolve
@@ -43,7 +40,7 @@ def compile(
         for diagnostic in artifact.diagnostics:
             remarks.emit(diagnostic)
         return Kernel(artifact, origin.kept())
-    with _collecting_once():
+    with collecting.deferred():
         artifact, plan = _compiled(origin, machine, numerics, auto)
         if key:
             disk_cache.store(key, artifact)
@@ -70,19 +67,6 @@ def _compiled(
     finally:
         for diagnostic in heard:
             remarks.emit(diagnostic)
-
-
-@contextmanager
-def _collecting_once() -> Iterator[None]:
-    """Nearly all that a compile makes lives to its end, so collecting earlier only takes time."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
-            gc.collect(0)
 
 
 class Kernel:
