@@ -21,6 +21,24 @@ def inner_ops(op: Operation) -> Iterator[Operation]:
     return (inner for region in op.regions for block in region.blocks for inner in block.ops)
 
 
+def nested_ops(op: Operation) -> list[Operation]:
+    """All that are inside the op, in the order of `walk`, which is slow where they are deep."""
+    found: list[Operation] = []
+
+    def visit(parent: Operation) -> None:
+        for region in parent.regions:
+            for block in region.blocks:
+                inner = block.first_op
+                while inner is not None:
+                    found.append(inner)
+                    if inner.regions:
+                        visit(inner)
+                    inner = inner.next_op
+
+    visit(op)
+    return found
+
+
 def ancestors(op: Operation) -> Iterator[Operation]:
     """The ops around this one, innermost first."""
     parent = op.parent_op()
@@ -30,7 +48,7 @@ def ancestors(op: Operation) -> Iterator[Operation]:
 
 
 def used_from_above(op: Operation) -> list[SSAValue]:
-    inner = list(op.regions[0].walk())
+    inner = nested_ops(op)
     defined: set[SSAValue] = {result for each in inner for result in each.results}
     regions = [region for each in [op, *inner] for region in each.regions]
     defined.update(arg for region in regions for block in region.blocks for arg in block.args)

@@ -13,6 +13,7 @@ from dataclasses import replace
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
+from plait.dialects.structure import nested_ops
 from plait.lowering import to_scf
 from plait.lowering.distribute import distribute_parallel
 from plait.lowering.llvm.module import Parts, translate, translate_part
@@ -27,7 +28,7 @@ from plait.transforms.derive import derive
 FEWEST_NESTS = 8
 """A smaller program stays whole, which lets LLVM fold its constants into its nests."""
 
-FIRST_PART_OPS, MOST_PART_OPS = 200, 1000
+FIRST_PART_OPS, MOST_PART_OPS = 150, 600
 """Parts double in size, so that LLVM starts early and yet seldom has to wait for the GIL."""
 
 
@@ -68,7 +69,7 @@ class Lowering:
         if not self._is_cut:
             return
         self._gathered.append(function)
-        self._ops += sum(1 for _ in function.walk())
+        self._ops += len(nested_ops(function))
         if self._ops >= min(FIRST_PART_OPS << self._parts.count, MOST_PART_OPS):
             self._cut()
 

@@ -31,7 +31,7 @@ from plait.dialects.base import clone, location_of, segment_sizes, set_name
 from plait.dialects.builder import Builder
 from plait.dialects.scalars import numpy_type
 from plait.dialects.shapes import element_name, is_memref, shape_of
-from plait.dialects.structure import ancestors, body_of, data, inner_ops, symbol
+from plait.dialects.structure import ancestors, body_of, data, inner_ops, nested_ops, symbol
 from plait.lowering.markers import ARENA, workers_of
 from plait.transforms.patterns import OpPattern, Replacement, apply_patterns
 
@@ -50,7 +50,7 @@ def plan_memory(module: Operation) -> None:
     calls: dict[str, list[Operation]] = defaultdict(list)
     callees: dict[str, list[str]] = defaultdict(list)
     for name, function in functions.items():
-        for op in list(function.walk()):
+        for op in nested_ops(function):
             if op.name == "func.call":
                 calls[symbol(op, "callee")].append(op)
                 callees[name].append(symbol(op, "callee"))

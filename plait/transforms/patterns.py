@@ -74,7 +74,8 @@ def apply_patterns(root: Operation, patterns: Iterable[OpPattern]) -> None:
             if op.parent is None:
                 break
         if op.parent is not None:
-            pending.extend(list(inner_ops(op))[::-1])
+            if op.regions:
+                pending.extend(list(inner_ops(op))[::-1])
             continue
         built = block.last_op if after is None else after.prev_op
         while built is not None and built is not before:

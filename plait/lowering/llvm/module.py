@@ -13,7 +13,7 @@ from xdsl.ir import Operation
 from plait.dialects.attributes import ElementsAttr
 from plait.dialects.base import unsupported
 from plait.dialects.gpu import CONTAINER
-from plait.dialects.structure import data, symbol
+from plait.dialects.structure import data, nested_ops, symbol
 from plait.lowering.llvm import arith, control, memory, vectors
 from plait.lowering.llvm.builder import (
     I64,
@@ -141,7 +141,7 @@ def _name(op: Operation) -> str:
 
 
 def _globals_used(functions: Iterator[Operation]) -> set[str]:
-    uses = (op for each in functions for op in each.walk() if op.name == "memref.get_global")
+    uses = (op for each in functions for op in nested_ops(each) if op.name == "memref.get_global")
     return {symbol(op, "name") for op in uses}
 
 

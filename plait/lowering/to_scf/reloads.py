@@ -12,6 +12,7 @@ from collections.abc import Collection
 
 from xdsl.ir import Block, SSAValue
 
+from plait.dialects.structure import nested_ops
 from plait.lowering.markers import RELOAD
 
 
@@ -19,7 +20,7 @@ def hoist_reloads(body: Block, written: Collection[SSAValue]) -> None:
     """Out of an unrolled loop, which has a trip. One that is conditional stays, unmarked."""
     loop = body.parent_op()
     assert loop is not None and loop.parent is not None
-    if not (marked := [op for op in body.walk() if RELOAD in op.attributes]):
+    if not (marked := [op for op in nested_ops(loop) if RELOAD in op.attributes]):
         return
     for op in marked:
         around = op.parent_op()
