@@ -7,7 +7,18 @@ from dataclasses import dataclass, replace
 from itertools import count
 
 from plait.nest.directory import directory
-from plait.nest.tree import Attached, Buffer, Loop, Node, Path, Program, Stage, swapped, walk
+from plait.nest.tree import (
+    Attached,
+    Buffer,
+    Loop,
+    Node,
+    Parent,
+    Path,
+    Program,
+    Stage,
+    swapped,
+    walk,
+)
 from plait.support.diagnostics import nearest, note
 from plait.support.errors import ScheduleError
 
@@ -74,8 +85,14 @@ def placed_stages(roots: Iterable[Node]) -> Iterator[Placed]:
 
 
 def _search(program: Program, name: str) -> Placed | None:
-    roots = directory(program).holders(name)[-1:]
-    return next((p for p in placed_stages(roots) if p.stage.name == name), None)
+    if not (roots := directory(program).holders(name)):
+        return None
+    node, path = roots[-1], list[Parent]()
+    stage = next(each for each in node.stages if each.name == name)
+    while isinstance(node, Parent):
+        path.append(node)
+        node = next(inner for body in node.bodies for inner in body if stage in inner.stages)
+    return Placed(stage, tuple(path))
 
 
 def find_stage(program: Program, name: str) -> Placed:
