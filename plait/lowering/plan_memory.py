@@ -31,7 +31,7 @@ from plait.dialects.base import clone, location_of, segment_sizes, set_name
 from plait.dialects.builder import Builder
 from plait.dialects.scalars import numpy_type
 from plait.dialects.shapes import element_name, is_memref, shape_of
-from plait.dialects.structure import ancestors, body_of, data, inner_ops, symbol
+from plait.dialects.structure import ancestors, body_of, data, inner_ops, nested_ops, symbol
 from plait.lowering.markers import ARENA, workers_of
 from plait.transforms.patterns import OpPattern, Replacement, apply_patterns
 
@@ -50,7 +50,7 @@ def plan_memory(module: Operation) -> None:
     calls: dict[str, list[Operation]] = defaultdict(list)
     callees: dict[str, list[str]] = defaultdict(list)
     for name, function in functions.items():
-        for op in list(function.walk()):
+        for op in nested_ops(function):
             if op.name == "func.call":
                 calls[symbol(op, "callee")].append(op)
                 callees[name].append(symbol(op, "callee"))
@@ -67,11 +67,21 @@ def plan_memory(module: Operation) -> None:
         if layout.offsets:
             arena = _add_arena(function, layout.size)
             _carve(function, layout, arena, lambda build, offset: build.constant(offset))
-            for call in calls[name]:
-                call.operands = [*call.operands, _buffer_around(call, layout.size)]
+            _pass_arena(function, calls[name])
 
+    for op in inner_ops(module):
+        if op.name == "func.func" and not op.regions[0].blocks and ARENA in op.attributes:
+            _pass_arena(op, calls[data(op, "sym_name")])
     for name in list(functions):
         plan(name)
+
+
+def _pass_arena(function: Operation, calls: Sequence[Operation]) -> None:
+    """The function may have been planned in another module, ahead of these calls."""
+    inputs = cast(Any, function.properties["function_type"]).inputs.data
+    for call in calls:
+        if len(call.operands) < len(inputs):
+            call.operands = [*call.operands, _buffer_around(call, inputs[-1].element_count())]
 
 
 def _is_allocation(op: Operation) -> bool:

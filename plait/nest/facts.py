@@ -5,7 +5,7 @@ An answer of "unknown" only costs speed, such as a guard that stays. Legality is
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from math import gcd, inf
 from typing import NamedTuple
 
@@ -33,6 +33,11 @@ class Facts:
         """`variables` go from the outermost to the innermost. Any others are outside them all."""
         known = {name: _Known(depth, (), ()) for depth, name in enumerate(variables)}
         return Facts(known).assuming(constraints)
+
+    @property
+    def key(self) -> Hashable:
+        """Equal for facts that were made in the same way."""
+        return tuple(self._known.items())
 
     def within(self, name: str, lowers: Iterable[Affine], ends: Iterable[Affine]) -> Facts:
         """The facts inside a new loop, whose variable stays below each of `ends`."""
@@ -83,7 +88,7 @@ class Facts:
         known, factor = self._known.get(name, _SYMBOL), expression.coefficient(name)
         rest = expression.without(name)
         bounds = known.uppers if factor > 0 else known.lowers
-        return min((self.maximum(rest + bound * factor) for bound in bounds), default=inf)
+        return min([self.maximum(rest + bound * factor) for bound in bounds], default=inf)
 
     def proves(self, constraint: Affine) -> bool:
         return self.minimum(constraint) >= 0
@@ -117,6 +122,8 @@ class Facts:
     def tightest(self, bounds: Iterable[Affine], lower: bool) -> tuple[Affine, ...]:
         """Drop each lower (or upper) bound that another one implies."""
         kept = list(weeded(map(self.simplify, bounds), lower))
+        if len(kept) < 2:
+            return tuple(kept)
         sign = 1 if lower else -1
         for bound in sorted(kept, key=lambda bound: -len(bound.terms)):
             if any(self.proves((other - bound) * sign) for other in kept if other is not bound):

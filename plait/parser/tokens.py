@@ -21,3 +21,16 @@ class Token(str):
     @property
     def end_pos(self) -> int:
         return self.start_pos + len(self)
+
+
+class Blob(Token):
+    """A hexadecimal string. It may hold a whole weight, so its digits are not copied into it."""
+
+    __slots__ = ("digits",)
+    OPENING = '"0x'
+    digits: str | memoryview
+
+    def __new__(cls, digits: str | memoryview, start_pos: int) -> Blob:
+        blob = str.__new__(cls, cls.OPENING)
+        blob.type, blob.start_pos, blob.digits = "BLOB", start_pos, digits
+        return blob

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -22,6 +21,7 @@ from plait.lowering.llvm.builder import (
     UnsupportedType,
     Value,
 )
+from plait.support.chains import Chain
 from plait.support.diagnostics import Diagnostic
 from plait.targets import CpuTarget, Target
 from plait.targets.translation import PARALLEL
@@ -29,7 +29,7 @@ from plait.targets.translation import PARALLEL
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 
 
-class Rules(ChainMap[str, Callable[..., Any]]):
+class Rules(Chain[str, Callable[..., Any]]):
     """How each op is emitted. `new_child()` gives a table that overrides some of these rules."""
 
     def __call__(self, *names: str) -> Callable[[Rule], Rule]:
@@ -54,7 +54,11 @@ def types_of(op: Operation) -> Iterator[None]:
     try:
         yield
     except UnsupportedType as error:
-        raise unsupported(op, f"LLVM has no counterpart of {error}") from None
+        raise _lacking(op, error) from None
+
+
+def _lacking(op: Operation, error: UnsupportedType) -> Exception:
+    return unsupported(op, f"LLVM has no counterpart of {error}")
 
 
 @dataclass
@@ -67,6 +71,8 @@ class Unit:
     """The functions and globals, by their MLIR names."""
     failures: dict[Diagnostic, int] = field(default_factory=dict)
     threads: int = 1
+    prefix: str = "plait."
+    """Each of the modules that are linked together has its own."""
 
     def failure(self, op: Operation, message: str) -> int:
         """The code that stands for this failure."""
@@ -77,7 +83,12 @@ class Unit:
     def unique(self, name: str) -> str:
         """A symbol that shows a user's name, and can be taken for no other symbol."""
         plain = "".join(c if c.isascii() and (c.isalnum() or c in "._") else "_" for c in name)
-        return self.module.get_unique_name(f"plait.{plain[:200]}")
+        return self.module.get_unique_name(f"{self.prefix}{plain[:200]}")
+
+    @staticmethod
+    def signature(parameters: Sequence[Type], results: Sequence[Type]) -> Type:
+        result = ir.LiteralStructType(results) if results else VOID
+        return ir.FunctionType(result, [POINTER, *parameters])
 
     def declare(
         self,
@@ -87,9 +98,7 @@ class Unit:
         shared: Sequence[int] = (),
     ) -> Value:
         """A function that takes the frame first. Only the `shared` pointers may have aliases."""
-        result = ir.LiteralStructType(results) if results else VOID
-        signature = ir.FunctionType(result, [POINTER, *parameters])
-        function = ir.Function(self.module, signature, self.unique(name))
+        function = ir.Function(self.module, self.signature(parameters, results), self.unique(name))
         function.linkage = "internal"
         function.attributes.add("noinline")
         for position, argument in enumerate(function.args[1:]):
@@ -136,8 +145,10 @@ class Emitter:
             rule = self.rules.get(op.name) or self.rules.get(op.name.partition(".")[0])
             if rule is None:
                 raise unsupported(op)
-            with types_of(op):
+            try:
                 results = rule(self, op, *[values[operand] for operand in op.operands])
+            except UnsupportedType as error:
+                raise _lacking(op, error) from None
             values.update(zip(op.results, results if isinstance(results, list) else [results]))
         return [values[operand] for operand in terminator.operands]
 

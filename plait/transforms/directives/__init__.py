@@ -14,10 +14,10 @@ from typing import Any
 
 from plait.analysis.checker import Illegal, check
 from plait.dialects.sched import Directive
-from plait.nest.tree import Program
+from plait.nest.tree import Node, Program
 from plait.support.diagnostics import Diagnostic, nearest, note
 from plait.support.errors import ScheduleError
-from plait.transforms.derive import derive
+from plait.transforms.derive import derive, derive_node
 from plait.transforms.directives import (
     constants,
     hardware,
@@ -33,6 +33,7 @@ from plait.transforms.directives import (
     specialize,
     storage,
 )
+from plait.transforms.directives.lookup import find_stage
 
 NUMERICS = ("strict", "relaxed")
 _STEEPEST_SKEW = 3
@@ -98,6 +99,7 @@ class Scheduling:
         self.source = self.program = program
         self.directives = directives
         self._batched = False
+        self.on_finished: Callable[[Program, Node], None] | None = None
 
     def copy(self) -> Scheduling:
         other = Scheduling(self.program, self.directives)
@@ -165,6 +167,11 @@ class Scheduling:
                 trial.apply(directive)
             raise
 
+    def finish(self, stage: str) -> None:
+        """Tell whoever listens that no more directives are planned for this stage's nest."""
+        if self.on_finished:
+            self.on_finished(self.program, find_stage(self.program, stage).root)
+
     def written(self) -> list[Directive]:
         """The directives that make this schedule again, after one for its numerics."""
         others = (directive for directive in self.directives if directive.name != "numerics")
@@ -186,8 +193,12 @@ class Scheduling:
             self._batched = not outermost
 
     def _check(self, before: Program) -> None:
-        derived = derive(self.program)
-        changed = set(derived.body).difference(derive(before).body)
+        program = self.program
+        if program.body is before.body:
+            return
+        derived, old = derive(program), set(before.body)
+        edited = (node for node in program.body if node not in old)
+        changed = {new for node in edited for new in derive_node(node, program)}
         reordered = (*self.program.reordered, *check(derived, changed))
         named = dict.fromkeys(map(self._in_source, reordered))
         self.program = replace(self.program, reordered=tuple(named))

@@ -6,7 +6,19 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 
-from plait.nest.tree import Attached, Buffer, Loop, Node, Path, Program, Stage, swapped, walk
+from plait.nest.directory import directory
+from plait.nest.tree import (
+    Attached,
+    Buffer,
+    Loop,
+    Node,
+    Parent,
+    Path,
+    Program,
+    Stage,
+    swapped,
+    walk,
+)
 from plait.support.diagnostics import nearest, note
 from plait.support.errors import ScheduleError
 
@@ -73,8 +85,14 @@ def placed_stages(roots: Iterable[Node]) -> Iterator[Placed]:
 
 
 def _search(program: Program, name: str) -> Placed | None:
-    root = program.nests.get(name)
-    return root and next(p for p in placed_stages([root]) if p.stage.name == name)
+    if not (roots := directory(program).holders(name)):
+        return None
+    node, path = roots[-1], list[Parent]()
+    stage = next(each for each in node.stages if each.name == name)
+    while isinstance(node, Parent):
+        path.append(node)
+        node = next(inner for body in node.bodies for inner in body if stage in inner.stages)
+    return Placed(stage, tuple(path))
 
 
 def find_stage(program: Program, name: str) -> Placed:
@@ -114,7 +132,8 @@ def _numbered(name: str) -> Iterator[str]:
 
 def fresh_name(program: Program, name: str) -> str:
     """A name that no stage or buffer has."""
-    return next(n for n in _numbered(name) if n not in program.buffers and n not in program.nests)
+    holders = directory(program).holders
+    return next(n for n in _numbered(name) if n not in program.buffers and not holders(n))
 
 
 def fresh_label(place: NamedLoop, label: str) -> str:
