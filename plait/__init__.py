@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from plait.api.schedule import Schedule
     from plait.api.standalone import ObjectFile, compile_object
     from plait.parser import parse
+    from plait.tuning.findings import Tuned
+    from plait.tuning.session import tune
 
 __all__ = [
     "CallError",
@@ -39,6 +41,7 @@ __all__ = [
     "Schedule",
     "ScheduleError",
     "TargetError",
+    "Tuned",
     "VerifyError",
     "compile",
     "compile_object",
@@ -47,6 +50,7 @@ __all__ = [
     "parse",
     "te",
     "to_fixed",
+    "tune",
 ]
 
 # These load on first use, so that `plait-opt` starts without LLVM and isl.
@@ -60,6 +64,8 @@ _HOMES = dict.fromkeys(["Kernel", "compile"], "plait.api.kernel") | {
     "interpret": "plait.api.pipeline",
     "parse": "plait.parser",
     "to_fixed": "plait.api.fixed_point",
+    "tune": "plait.tuning.session",
+    "Tuned": "plait.tuning.findings",
 }
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
+from os import PathLike
 from typing import TYPE_CHECKING, Any, cast
 
 from plait.api.artifact import Artifact, Kernels
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from plait.api.programs import Plan
     from plait.api.schedule import Schedule
     from plait.api.sources import Source
+    from plait.records.database import Winners
 
 
 def compile(
@@ -33,17 +35,20 @@ def compile(
     numerics: str | None = None,
     auto: bool = True,
     threads: int | None = None,
+    records: str | PathLike[str] | None = None,
 ) -> Kernel:
-    """Compile a function. With `auto`, whatever its schedule leaves open is scheduled too."""
+    """Compile a function. With `auto`, whatever its schedule leaves open is scheduled too: as in
+    the `records` of `plait.tune`, for the kernels that are there."""
     machine, origin = machine_of(target, threads), Origin(source, entry)
     machines = machine.identity if isinstance(machine, CpuTarget) else (machine, host().identity)
-    key = origin.key(machines, numerics, auto) if disk_cache.folder() else None
+    winners = recorded(records, machine, auto)
+    key = origin.key(machines, numerics, auto, winners) if disk_cache.folder() else None
     if artifact := key and disk_cache.load(key):
         for diagnostic in artifact.diagnostics:
             remarks.emit(diagnostic)
         return Kernel(artifact, origin.kept())
     with _collecting_once():
-        artifact, plan = _compiled(origin, machine, numerics, auto)
+        artifact, plan = _compiled(origin, machine, numerics, auto, winners)
         if key:
             disk_cache.store(key, artifact)
         if artifact.weight_bytes >= LARGE_BYTES:
@@ -56,15 +61,25 @@ def machine_of(target: str, threads: int | None) -> Target:
     return present_target() if (target, threads) == ("cuda", None) else resolve(target, threads)
 
 
+def recorded(records: str | PathLike[str] | None, machine: Target, auto: bool) -> Winners:
+    if records is None:
+        return {}
+    if not auto:
+        raise PlaitError("records complete a schedule, so they cannot be used without auto")
+    from plait.records.database import winning_scripts
+
+    return winning_scripts(records, machine)
+
+
 def _compiled(
-    origin: Origin, machine: Target, numerics: str | None, auto: bool
+    origin: Origin, machine: Target, numerics: str | None, auto: bool, winners: Winners
 ) -> tuple[Artifact, Plan]:
     from plait.api.pipeline import built, planned
 
     heard: list[Diagnostic] = []
     try:
         with remarks.listening(heard.append):
-            plan = planned(origin.source, origin.entry, machine, numerics, auto)
+            plan = planned(origin.source, origin.entry, machine, numerics, auto, winners)
             return replace(built(plan), diagnostics=tuple(heard)), plan
     finally:
         for diagnostic in heard:
@@ -97,7 +112,7 @@ class Kernel:
         self.schedule = artifact.schedule
         """Every directive, the automatic ones too, as text that `Schedule.apply` takes."""
         self.report = artifact.report
-        self._executable = _loaded(artifact)
+        self._executable = loaded(artifact)
         if isinstance(artifact.code, Kernels) and artifact.code.for_card:
             self._for_card = artifact.code.for_card
 
@@ -153,7 +168,7 @@ class Kernel:
         return card_code(self._plan)
 
 
-def _loaded(artifact: Artifact) -> Executable | GpuExecutable:
+def loaded(artifact: Artifact) -> Executable | GpuExecutable:
     target, code = artifact.target, cast(Any, artifact.code)
     signature = artifact.parameters, artifact.results, artifact.written
     if isinstance(target, CpuTarget):

@@ -16,6 +16,8 @@ from plait.dialects.sched import Directive
 from plait.lowering.gpu import is_gpu_program
 from plait.lowering.llvm import nvptx, simulated, translate
 from plait.parser import parse
+from plait.records.database import Winners
+from plait.records.division import Division
 from plait.runtime import jit, ptx
 from plait.targets import CpuTarget, GpuTarget, Target, host
 from plait.transforms.directives import Scheduling
@@ -24,7 +26,12 @@ from plait.transforms.programs import program_of
 
 
 def planned(
-    source: Source | Schedule, entry: str, target: Target, numerics: str | None, auto: bool
+    source: Source | Schedule,
+    entry: str,
+    target: Target,
+    numerics: str | None,
+    auto: bool,
+    winners: Winners | None = None,
 ) -> Plan:
     """The first half, which makes every choice and no code."""
     if isinstance(source, Schedule):
@@ -34,7 +41,10 @@ def planned(
         if is_gpu_program(module, entry):
             return HandWritten(module, entry, target)
         scheduling = scheduling_of(module, entry, numerics)
-    if auto:
+    scripts = winners and winners.get(scheduling.program.numerics)
+    if scripts and not scheduling.program.derived:
+        scheduling = Division(scheduling, target).scheduled(scripts)
+    elif auto:
         complete_schedule(scheduling, target)
     elif isinstance(target, GpuTarget):
         require_consent(scheduling)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from os import PathLike
 from typing import NamedTuple
 
+from plait.api.kernel import recorded
 from plait.api.pipeline import planned
 from plait.api.schedule import Schedule
 from plait.api.sources import Source
@@ -27,12 +29,13 @@ def compile_object(
     numerics: str | None = None,
     auto: bool = True,
     threads: int | None = None,
+    records: str | PathLike[str] | None = None,
 ) -> ObjectFile:
     """`name` is the C function's. The other arguments are those of `compile`."""
     require_identifier(name)
     if target.startswith("cuda") or not isinstance(machine := resolve(target, threads), CpuTarget):
         raise TargetError(f"an object file is for a CPU, and not for the target '{target}'")
-    plan = planned(source, entry, machine, numerics, auto)
+    plan = planned(source, entry, machine, numerics, auto, recorded(records, machine, auto))
     function = CFunction(name, plan.parameters, plan.results, plan.written)
     translation = translate(plan.lowered(), plan.name, machine)
     return ObjectFile(object_file(function, translation, machine), function.header())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
 from plait.autoschedule.inlining import inline_stages
 from plait.autoschedule.survey import Survey
@@ -36,13 +37,19 @@ def _named_stages(scheduling: Scheduling) -> set[str]:
     return names | prefixes
 
 
+class Step(NamedTuple):
+    """The scheduling of one stage's nest, with the producers that it takes in."""
+
+    stage: str
+    directives: range
+    """Its places in the schedule."""
+
+
 class Planner:
     def __init__(self, write: Writer) -> None:
         self.write, self.chosen = write, _named_stages(write.scheduling)
         self.done: set[str] = set()
-        write.attempt(inline_stages, write, self.chosen)
-        if write.program.numerics == "relaxed":
-            write.attempt(self._fold_constants)
+        self.steps: list[Step] = []
         self.constants = constant_buffers(write.program)
 
     def _fold_constants(self) -> None:
@@ -53,15 +60,25 @@ class Planner:
 
     def run(self) -> None:
         write = self.write
+        write.attempt(inline_stages, write, self.chosen)
+        if write.program.numerics == "relaxed":
+            write.attempt(self._fold_constants)
+        self.constants = constant_buffers(write.program)
         for root in [node for node in write.program.body if node.stages and self.is_plain(node)]:
             self.prepare(Survey(root.stages[0], write.program))
+        self.schedule_nests()
+
+    def schedule_nests(self) -> None:
+        write = self.write
         for name in reversed([node.stages[-1].name for node in write.program.body if node.stages]):
             if name in self.done or name not in write.program.nests:
                 continue
             stages = write.program.nests[name].stages
             # Inlining may have proved a nest's checks.
             if any(s.stores or any(c.condition is not TRUE for c in s.checks) for s in stages):
+                start = len(write.scheduling.directives)
                 self.schedule(name)
+                self.steps.append(Step(name, range(start, len(write.scheduling.directives))))
             self.done.update(stage.name for stage in write.program.nests[name].stages)
 
     def prepare(self, survey: Survey) -> None:

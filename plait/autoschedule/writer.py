@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from math import prod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from math import log, prod
 from typing import Any
 
 from xdsl.ir.affine import AffineExpr, AffineMap
 
+from plait.autoschedule.choices import Choices, Chosen
 from plait.autoschedule.survey import ASSUMED_SIZE, Survey, estimate
 from plait.dialects.sched import Directive
 from plait.nest.tree import Alloc, Program, Stage, walk
@@ -19,6 +20,8 @@ from plait.transforms.directives import Scheduling
 from plait.transforms.directives.lookup import find_loop, find_stage
 from plait.transforms.directives.loops import derived_bounds
 
+_REFUSED = "a plan was refused"
+
 
 class Writer:
     spare_operations = 4
@@ -29,6 +32,10 @@ class Writer:
     def __init__(self, scheduling: Scheduling) -> None:
         self.scheduling = scheduling
         self.limits: Mapping[str, int] = {}
+        self.choices: Choices | None = None
+        """Set by a search."""
+        self.refusals = 0
+        """How many plans the checker has refused."""
 
     @property
     def program(self) -> Program:
@@ -37,12 +44,42 @@ class Writer:
     def __call__(self, name: str, *arguments: object) -> Any:
         return self.scheduling.apply(Directive(name, arguments))
 
+    def choose(
+        self,
+        stage: Stage,
+        what: str,
+        usual: Chosen,
+        others: Iterable[Chosen] | Mapping[Chosen, float],
+        own_loops: bool = False,
+    ) -> Chosen:
+        """The scheduler's `usual` decision, unless a search asks for one of the others. One about
+        a stage's `own_loops` can gain no more time than that stage takes."""
+        if self.choices is None:
+            return usual
+        reach = self.choices.reach(stage) if own_loops else 1
+        return self.choices.choose(stage, what, usual, others, reach)
+
+    def whether(self, stage: Stage, what: str, usual: object, own_loops: bool = False) -> bool:
+        answer = self.choose(stage, what, "yes" if usual else "no", ("yes", "no"), own_loops)
+        return answer == "yes"
+
+    def cheapest(
+        self, stage: Stage, what: str, axes: Sequence[str], price: Callable[[str], float]
+    ) -> str:
+        """Of some of a stage's axes. The last wins a tie."""
+        best = min(reversed(axes), key=price)
+        if self.choices is None:
+            return best
+        labels = {f"axis {stage.axes.index(axis)}": axis for axis in axes}
+        costs = {label: log(price(axis) / price(best)) / 4 for label, axis in labels.items()}
+        return labels[self.choose(stage, what, f"axis {stage.axes.index(best)}", costs, True)]
+
     def attempt(
         self,
         plan: Callable[..., object],
         *arguments: object,
         about: Sequence[Stage] = (),
-        failure: str = "a plan was refused",
+        failure: str = _REFUSED,
     ) -> bool:
         """Write all of a plan, checked once at its end, or else none of it. A refused plan's own
         remarks go with it, and one about these stages tells of the failure."""
@@ -51,6 +88,7 @@ class Writer:
             with remarks.listening(held.append), self.scheduling.batch():
                 plan(*arguments)
         except ScheduleError as error:
+            self.refusals += failure == _REFUSED
             self.remark(about, f"{failure}: {error.diagnostic.message}", error.diagnostic.notes)
             return False
         for remark in held:

@@ -25,12 +25,16 @@ def printing_diagnostics(options: Namespace) -> AbstractContextManager[None]:
     return listening(show)
 
 
+def settings(options: Namespace) -> tuple[str, str, str | None, bool, int | None, str | None]:
+    """The arguments of `plait.compile` that follow the source."""
+    first = options.entry, options.target, options.numerics
+    return *first, options.auto, options.threads, options.records
+
+
 def build(options: Namespace) -> tuple[Text, Kernel]:
     with printing_diagnostics(options):
         source = read_source(options.file)
-        return source, compile(
-            source, options.entry, options.target, options.numerics, options.auto, options.threads
-        )
+        return source, compile(source, *settings(options))
 
 
 def emit(options: Namespace) -> None:
@@ -52,7 +56,6 @@ def _emit_object(options: Namespace) -> None:
     if options.output == STANDARD_STREAM or path.suffix == ".h" or not path.name:
         raise PlaitError("--emit obj needs '-o NAME.o', and writes NAME.h beside that")
     name = options.name or identifier(f"{path.stem}_{options.entry}")
-    settings = options.entry, options.target, options.numerics, options.auto, options.threads
     with printing_diagnostics(options):
-        made = plait.compile_object(read_source(options.file), name, *settings)
+        made = plait.compile_object(read_source(options.file), name, *settings(options))
     write_outputs({options.output: made.code, str(path.with_suffix(".h")): made.header})

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from argparse import Namespace
 
-from plait.cli.build import printing_diagnostics
+from plait.cli.build import printing_diagnostics, settings
 from plait.cli.command import read_source, write_output
 from plait.explain import explain
 from plait.explain.page import page
@@ -14,7 +14,5 @@ from plait.explain.text import text
 def show(options: Namespace) -> None:
     with printing_diagnostics(options):
         source = read_source(options.file)
-        explanation = explain(
-            source, options.entry, options.target, options.numerics, options.auto, options.threads
-        )
+        explanation = explain(source, *settings(options))
     write_output(options.output, (page if options.html else text)(explanation))

@@ -12,14 +12,19 @@ from pkgutil import resolve_name
 
 from plait.cli.command import STANDARD_STREAM, exit_status
 from plait.support.errors import PlaitError
+from plait.tuning.budget import seconds_of
 
 _EXAMPLES = """examples:
   plait run model.mlir --check            on seeded inputs, against the interpreter
   plait run model.mlir x.npy -o y.npy     on your own input, saving the result
   plait compile model.mlir --emit asm     show the machine code
   plait explain model.mlir                what was fused, vectorized and threaded
+  plait tune model.mlir -o tuned.mlir     search a minute for a faster schedule
 
 'plait COMMAND --help' lists a command's options. 'plait-opt' runs single passes."""
+
+_NEGATIVE = re.compile(r"-\.?\d")
+"""Before Python 3.14, argparse takes -1e-3 for an option."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -52,7 +57,7 @@ def _dispatch(arguments: Sequence[str] | None) -> int | None:
         raise PlaitError("out of memory") from None
 
 
-def _compiler_options(parser: argparse.ArgumentParser) -> None:
+def _compiler_options(parser: argparse.ArgumentParser, tuning: bool = False) -> None:
     add = parser.add_argument_group("compiling").add_argument
     add("--entry", default="main", metavar="NAME", help="the function to compile (default: main)")
     add(
@@ -66,7 +71,9 @@ def _compiler_options(parser: argparse.ArgumentParser) -> None:
         choices=["strict", "relaxed"],
         help="relaxed may reorder float reductions (default: what FILE records, else strict)",
     )
-    add("--no-auto", dest="auto", action="store_false", help="apply only FILE's own schedule")
+    if not tuning:
+        add("--no-auto", dest="auto", action="store_false", help="apply only FILE's own schedule")
+        add("--records", metavar="DB", help="use the schedules that 'plait tune' recorded there")
     add("--threads", type=_at_least(1), metavar="N", help="default: one for each core")
     add("--remarks", action="store_true", help="print the compiler's remarks on stderr")
 
@@ -102,8 +109,7 @@ def _explain_options(parser: argparse.ArgumentParser) -> None:
 
 
 def _run_options(parser: argparse.ArgumentParser) -> None:
-    # Before Python 3.14, argparse takes -1e-3 for an option.
-    parser._negative_number_matcher = re.compile(r"-\.?\d")
+    parser._negative_number_matcher = _NEGATIVE
     parser.add_argument(
         "inputs",
         nargs="*",
@@ -126,6 +132,42 @@ def _run_options(parser: argparse.ArgumentParser) -> None:
     tolerance("--rtol", help="relative tolerance (default: by type, 1e-4 for f32)")
     tolerance("--atol", help="absolute tolerance (default: rtol times the output's scale)")
     _compiler_options(parser)
+
+
+def _tune_options(parser: argparse.ArgumentParser) -> None:
+    parser._negative_number_matcher = _NEGATIVE
+    parser.add_argument(
+        "inputs",
+        nargs="*",
+        default=[],
+        metavar="INPUT",
+        help="a typical call's arguments, as for 'plait run', for their sizes and integers",
+    )
+    add = parser.add_argument_group("searching").add_argument
+    add("-o", "--output", default=STANDARD_STREAM, metavar="OUT", help="default: stdout")
+    add("--budget", type=_budget, default="60s", metavar="TIME", help="as in 20s (default: 60s)")
+    add(
+        "--records",
+        metavar="DB",
+        help="the SQLite file to resume from and add to (default: one in the cache's folder)",
+    )
+    add("--plot", metavar="IMAGE", help="draw the best time against the trials: .png, .svg or .pdf")
+    add("--cluster", metavar="ADDRESS", help="compile and measure on this Dask scheduler's workers")
+    add(
+        "--size",
+        type=_at_least(1),
+        default=32,
+        metavar="N",
+        help="the dynamic sizes, with no INPUT (default: %(default)s)",
+    )
+    _compiler_options(parser, tuning=True)
+
+
+def _budget(text: str) -> float:
+    try:
+        return seconds_of(text)
+    except PlaitError as error:
+        raise argparse.ArgumentTypeError(error.diagnostic.message) from None
 
 
 def _at_least(least: float) -> Callable[[str], float]:
@@ -151,4 +193,5 @@ _COMMANDS = {
         _explain_options,
         "plait.cli.explain:show",
     ),
+    "tune": ("Search for a faster schedule, by measuring.", _tune_options, "plait.cli.tune:tune"),
 }

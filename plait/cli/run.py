@@ -16,11 +16,11 @@ from typing import Any
 import numpy as np
 
 import plait
+from plait.api.comparison import Tolerance
 from plait.api.kernel import Kernel
 from plait.cli import array_files, inputs
 from plait.cli.build import build
 from plait.cli.command import STANDARD_STREAM, write_output
-from plait.cli.comparison import Tolerance
 from plait.cli.profile import table
 from plait.support.arguments import Parameter
 from plait.support.diagnostics import note

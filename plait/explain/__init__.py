@@ -8,8 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from os import PathLike
 
-from plait.api.kernel import machine_of
+from plait.api.kernel import machine_of, recorded
 from plait.api.pipeline import planned
 from plait.api.programs import HandWritten
 from plait.api.schedule import Schedule
@@ -72,14 +73,16 @@ def explain(
     numerics: str | None = None,
     auto: bool = True,
     threads: int | None = None,
+    records: str | PathLike[str] | None = None,
 ) -> Explanation:
     """The arguments are those of `plait.compile`."""
     heard: list[Diagnostic] = []
+    machine = machine_of(target, threads)
     with remarks.listening(heard.append):
-        plan = planned(source, entry, machine_of(target, threads), numerics, auto)
+        plan = planned(source, entry, machine, numerics, auto, recorded(records, machine, auto))
     if isinstance(plan, HandWritten):
         raise PlaitError(f"@{entry} is written in the gpu dialect, and has no schedule to explain")
-    scheduling, machine = plan.scheduling, plan.target
+    scheduling = plan.scheduling
     for diagnostic in heard:
         remarks.emit(diagnostic)
     program = derive(scheduling.program)

@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from plait.cli.comparison import Tolerance
+from plait.api.comparison import Tolerance
 
 NAN, INF = np.nan, np.inf
 

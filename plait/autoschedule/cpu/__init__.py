@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from plait.autoschedule.cpu.chains import Chain
 from plait.autoschedule.cpu.completion import complete
@@ -10,7 +10,7 @@ from plait.autoschedule.cpu.contraction import Contraction
 from plait.autoschedule.cpu.fusion import Group
 from plait.autoschedule.cpu.layouts import choose_layout
 from plait.autoschedule.cpu.long_reductions import cut_into_parts, needs_parts
-from plait.autoschedule.cpu.products import Tile, best_tile
+from plait.autoschedule.cpu.products import Tile, chosen_tile
 from plait.autoschedule.cpu.windows import is_box_window
 from plait.autoschedule.cpu.writer import CpuWriter
 from plait.autoschedule.planner import NO_EPILOGUE, READS_WHOLE, Planner
@@ -49,14 +49,14 @@ class CpuPlanner(Planner):
         """For the whole stage, even if it is being computed in blocks."""
         if stage not in self._tiles:
             survey = Survey(stage, self.write.program)
-            self._tiles[stage] = best_tile(survey, self.write.target, self.constants)
+            self._tiles[stage] = chosen_tile(self.write, survey, self.write.target, self.constants)
         return self._tiles[stage]
 
     def _chain(self, root: Survey) -> tuple[Chain, int] | None:
         """The chain that ends in this stage, and its blocks' rows, if it is worth making."""
         for depth in range(len(root.long(root.spatial)) - 1, 0, -1):
             chain = Chain(self.write, root, self.is_free, self.tile_of, depth)
-            if chain.is_possible and (rows := chain.rows()):
+            if chain.is_possible and (rows := chain.chosen_rows()):
                 return chain, rows
         return None
 
@@ -75,10 +75,17 @@ class CpuPlanner(Planner):
 
     def _alone(self, survey: Survey) -> None:
         if tile := self.tile_of(survey.stage):
-            Contraction(self.write, survey, tile, self.constants, None).schedule()
-            self.remark_on_producers(survey.stage.name, READS_WHOLE)
+            self._contract(survey, tile, None)
         else:
             Group(self.write, survey, lambda _: False).schedule()
+
+    def _contract(
+        self, survey: Survey, tile: Tile, epilogue: tuple[Survey, Mapping[str, str]] | None
+    ) -> None:
+        contraction = Contraction(self.write, survey, tile, self.constants, epilogue)
+        contraction.schedule()
+        contraction.take_in_producers(self.is_free)
+        self.remark_on_producers((epilogue[0] if epilogue else survey).stage.name, READS_WHOLE)
 
     def _with_producers(
         self, survey: Survey, is_free: Callable[[Stage], bool] | None = None
@@ -90,8 +97,7 @@ class CpuPlanner(Planner):
         finished = [pair for pair in self.finished_by(survey) if is_free(pair[0].stage)]
         for producer, axes in finished:
             if tile := self.tile_of(producer.stage):
-                Contraction(write, producer, tile, self.constants, (survey, axes)).schedule()
-                self.remark_on_producers(survey.stage.name, READS_WHOLE)
+                self._contract(producer, tile, (survey, axes))
                 return
         window = next((pair for pair in finished if is_box_window(pair[0])), None)
         Group(write, survey, lambda s: is_free(s) and not self.tile_of(s)).schedule(window)

@@ -11,6 +11,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from math import lcm, prod
 
+from plait.autoschedule.choices import sizes_near
 from plait.autoschedule.cpu.products import Tile
 from plait.autoschedule.cpu.writer import Block, CpuWriter
 from plait.autoschedule.members import Follows, Members
@@ -76,7 +77,7 @@ class Chain(Members):
         self.tiles[survey.stage], self.operand_bytes = tile, self.operand_bytes + size
         return None
 
-    def rows(self) -> int | None:
+    def chosen_rows(self) -> int | None:
         """How many rows a block has. None if blocks would be too few, or no smaller than it all."""
         write, root, axis = self.write, self.root, self.cut[-1]
         room = write.target.l2_bytes // 2
@@ -90,7 +91,12 @@ class Chain(Members):
             size = max(size - size % unit, unit)
         blocks = root.points(self.cut[:-1]) * -(-root.extents[axis] // size)
         cores = write.target.cores
-        return size if blocks >= 4 * cores or (blocks > 1 and blocks % cores == 0) else None
+        pays = blocks >= 4 * cores or (blocks > 1 and blocks % cores == 0)
+        if not write.whether(root.stage, f"chain of depth {len(self.cut)}", pays):
+            return None
+        others = sizes_near(size, root.extents[axis], unit if unit <= _ROWS else 1)
+        powers = (n for n in (16, 32, 64, 128) if size / 2 < n <= root.extents[axis])
+        return write.choose(root.stage, "rows of a block", size, [*others, *powers])
 
     def open(self, rows: int) -> Block:
         """Cut the root into tasks and blocks. The members are still to be placed."""
@@ -106,7 +112,7 @@ class Chain(Members):
             tasks, inner = [*tasks, part], [block]
         write.order(name, [*tasks, *inner, *loops.values()])
         everyone = [root, *self.members]
-        threads = write.threads_pay(sum(s.work for s in everyone), [s.stage for s in everyone])
+        threads = write.threaded(sum(s.work for s in everyone), [s.stage for s in everyone])
         task = write.spread(tasks) if threads else tasks[-1]
         limits = {
             follows[each].axis: rows if each == axis else 1

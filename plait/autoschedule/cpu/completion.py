@@ -1,6 +1,7 @@
 """Threads and vectorizes a nest that has to keep its shape: explicit loops, or a user's schedule.
 
 Nothing is reordered. Each directive is simply offered to the checker, from the most useful down.
+The loops around a stage that the schedule calls `sequential` are left as they are.
 """
 
 from __future__ import annotations
@@ -24,6 +25,8 @@ def complete(write: CpuWriter, root: Node) -> None:
     ]
     trips = {loop: write.trips(names[loop][0]) for loop, _ in loops}
     kinds = {loop: loop.kind for loop, _ in loops}
+    serial = {d.arguments[0] for d in write.scheduling.directives if d.name == "sequential"}
+    open_loops = [pair for pair in loops if serial.isdisjoint(s.name for s in pair[0].stages)]
 
     def related(loop: Loop) -> list[Loop]:
         """The loops around and inside one, and itself."""
@@ -44,7 +47,7 @@ def complete(write: CpuWriter, root: Node) -> None:
         if write.attempt(write, directive, name, about=loop.stages, failure=failure):
             kinds[loop] = kind
 
-    for loop, _ in reversed(loops):
+    for loop, _ in reversed(open_loops):
         if len(loop.ranges) > 1 or kinds[loop] != "serial" or not lacks(loop, "vector"):
             continue
         name, placed = names[loop]
@@ -55,7 +58,7 @@ def complete(write: CpuWriter, root: Node) -> None:
             mark(loop, "vectorize", "vector", "vectorized")
         elif not any(loop in path for _, path in loops):
             write.remark(loop.stages, f"not vectorized along {name}: {reason}")
-    for loop, path in loops:
+    for loop, path in open_loops:
         work = sum(
             prod(trips.get(around, 1) for around in placed.path if isinstance(around, Loop))
             * (1 + Survey(placed.stage, write.program).cost)

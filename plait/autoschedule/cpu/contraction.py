@@ -8,13 +8,15 @@ parallel for each panel of lanes:      pack the panel
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from math import gcd, prod
 
+from plait.autoschedule.choices import sizes_near
 from plait.autoschedule.cpu.inner import runs_down_columns, share_of_row, vectorize_map
 from plait.autoschedule.cpu.products import Tile
 from plait.autoschedule.cpu.writer import PARALLEL_WORK, CpuWriter
 from plait.autoschedule.survey import Survey
+from plait.nest.tree import Stage
 
 _STREAMS = 16
 """A hardware prefetcher follows about this many rows at once."""
@@ -42,11 +44,13 @@ class Contraction:
         self.is_fixed = tile.operand.buffer in constants
         self.block = dict.fromkeys(survey.stage.spatial, 1)
         """The extent of each axis in one block."""
-        self.width, self.run = self._panel()
+        self.width, self.run = self._chosen_panel()
         self.block[tile.lane_axis] = min(self.width, survey.extents[tile.lane_axis])
         self.packed_ahead = self._place_ahead() if tile.packed is not None else None
         """The loop or the nest at whose start all the panels are packed, if they are at once."""
         self.packs_in_tasks = tile.packed is not None and not self.packed_ahead
+        self.places: dict[str, str] = {}
+        """The loops in which an operand can be copied or computed, once they are made."""
 
     @property
     def _operand_bytes(self) -> int:
@@ -81,7 +85,19 @@ class Contraction:
         is_batched = len(survey.long(survey.spatial)) > 1 + len(tile.row_axes)
         is_shared = not is_batched and write.parts_for(panels) > 1
         is_middling = write.target.l1_bytes < self._operand_bytes <= write.target.l2_bytes
-        return self.name if is_shared and is_middling else None
+        is_ahead = write.whether(survey.stage, "packing ahead", is_shared and is_middling)
+        return self.name if is_ahead else None
+
+    def _chosen_panel(self) -> tuple[int, tuple[str, int] | None]:
+        write, survey, tile, stage = self.write, self.survey, self.tile, self.survey.stage
+        width, run = self._panel()
+        first = (survey.long(stage.reduction) or stage.reduction)[0]
+        tiles, terms = -(-survey.extents[tile.lane_axis] // tile.width), survey.extents[first]
+        counts = sizes_near(width // tile.width, tiles)
+        width = tile.width * write.choose(stage, "tiles in a panel", width // tile.width, counts)
+        usual = run[1] if run else terms
+        length = write.choose(stage, "run of terms", usual, sizes_near(usual, terms, min(usual, 4)))
+        return width, run if length == usual else (first, length) if length < terms else None
 
     def _panel(self) -> tuple[int, tuple[str, int] | None]:
         """How wide a panel is, and the axis and length of the runs that its terms are cut into."""
@@ -121,10 +137,13 @@ class Contraction:
         if turned:
             result = result if self.epilogue else write("cache_write", self.name, block)
             write.put_last(result, stage.spatial.index(tile.lane_axis))
+        self.places = {"task": task, "block": block}
         run = self._tile_for_registers(loops)
+        self._copy_rows()
         if tile.packed is not None:
             packed = self._pack(tile.packed, run or task)
-            if self._streams_panels:
+            is_static = None not in self.survey.static.values() and not write.block
+            if is_static and write.whether(stage, "prefetching panels", self._streams_panels):
                 source = packed if self.packed_ahead else tile.operand.buffer
                 write("prefetch", source, run or task, 1)
         if self.epilogue:
@@ -136,6 +155,36 @@ class Contraction:
             back = write.survey(result)
             extents = dict(zip(back.stage.axes, map(self.block.__getitem__, stage.spatial)))
             vectorize_map(write, back, write.loops(result), extents)
+
+    def _copy_rows(self) -> None:
+        """Only a search copies the operand that is broadcast, which seldom pays."""
+        write, survey = self.write, self.survey
+        others = {access.buffer for access in survey.loads} - {self.tile.operand.buffer}
+        if len(others) != 1 or write.block:
+            return
+        place = write.choose(survey.stage, "copying rows", "no", self._distinct_places())
+        if place != "no":
+            copy = write.survey(write("cache_read", others.pop(), self.places[place]))
+            vectorize_map(write, copy, write.loops(copy.stage.name), self._held(copy))
+
+    def take_in_producers(self, is_free: Callable[[Stage], bool]) -> None:
+        """Only a search computes an operand piece by piece, since the pieces overlap."""
+        write = self.write
+        for stage in () if write.block or not write.choices else write.program.stages:
+            feeds = stage.writes <= self.survey.stage.reads - self.survey.stage.writes
+            if stage.pure and not stage.reduction and feeds and is_free(stage):
+                place = write.choose(stage, "computed in", "no", self._distinct_places())
+                if place != "no":
+                    write("compute_at", stage.name, self.places[place])
+                    survey = write.survey(stage.name)
+                    vectorize_map(write, survey, write.loops(stage.name), self._held(survey))
+
+    def _distinct_places(self) -> list[str]:
+        return list({loop: place for place, loop in self.places.items()}.values())
+
+    def _held(self, survey: Survey) -> dict[str, int]:
+        stage = survey.stage
+        return dict(zip(stage.spatial, self.write.held(stage.name)[stage.stores[0].buffer]))
 
     def _cut_into_blocks(
         self, root: str, inside: dict[str, str], terms: list[str]
@@ -150,11 +199,15 @@ class Contraction:
         across, inside[tile.lane_axis] = write("split", inside[tile.lane_axis], self.width)
         panels.append((across, -(-survey.extents[tile.lane_axis] // self.width)))
         stages = [survey.stage, *([self.epilogue[0].stage] if self.epilogue else [])]
-        threads = write.threads_pay(survey.points() // 4, stages)
+        threads = write.threaded(survey.points() // 4, stages)
         parts = write.parts_for(prod(trips for _, trips in panels)) if threads else 1
         if self.packs_in_tasks:
             parts = max(1, min(parts, survey.points(tile.row_axes) // _FEWEST_ROWS))
+        if threads and self.packs_in_tasks:
+            parts = write.choose(survey.stage, "tasks for a panel", parts, (1, 2, 4))
         points = max(min(points, survey.points(tile.row_axes) // parts), tile.rows)
+        sizes = sizes_near(points, survey.points(tile.row_axes), tile.rows)
+        points = write.choose(survey.stage, "rows of a block", points, sizes)
 
         blocks: list[tuple[str, int]] = []
         row_axes = [axis for axis in tile.row_axes if axis in inside]
@@ -171,7 +224,10 @@ class Contraction:
                 blocks.insert(0, (inside.pop(axis), extent))
             points //= self.block[axis]
 
-        if (self.packs_in_tasks or self._streams_panels) and not self.run:
+        keeps_panel = (self.packs_in_tasks or self._streams_panels) and not self.run
+        if blocks and not self.run:
+            keeps_panel = write.whether(survey.stage, "blocks inside a task", keeps_panel)
+        if keeps_panel:
             tasks, serial = [name for name, _ in panels], [name for name, _ in blocks]
             if parts > 1 and blocks:
                 part, serial[0] = write("split", serial[0], -(-blocks[0][1] // parts))
@@ -179,6 +235,7 @@ class Contraction:
         else:
             # A vector operand that stays in the cache is better swept again than the other one.
             small = self._operand_bytes <= write.target.l2_bytes // 2
+            small = bool(blocks) and write.whether(survey.stage, "blocks outermost", small)
             order = [*panels[:-1], *blocks, panels[-1]] if small else [*panels, *blocks]
             tasks, serial = [name for name, _ in order], []
         write.order(root, [*tasks, *serial, *inside.values(), *terms])
@@ -203,6 +260,9 @@ class Contraction:
         if tile.row_axis:
             tiles, rows = write("split", loops[tile.row_axis], tile.rows)
             others, unrolled = [*others, tiles], [rows, vectors]
+        if len(others) > 1 and write.whether(stage, "rows of tiles outermost", False):
+            others = [others[-1], *others[:-1]]
+        self.places |= {"run": outside[-1]} if outside else {}
         few = self._few_terms(terms)
         write.order(self.name, [*outside, *others, *terms, *unrolled, lanes])
         for loop in (*few, *unrolled):
@@ -227,7 +287,10 @@ class Contraction:
         """A loop to unroll, if one term is too little work for a trip. `terms` gains it."""
         survey, reduction = self.survey, self.survey.stage.reduction
         axis = next(reversed(survey.long(reduction)), None)
-        if not (axis and survey.static[axis]) or self.tile.rows * self.tile.vectors > _SMALL_TILE:
+        if not (axis and survey.static[axis]):
+            return []
+        is_small = self.tile.rows * self.tile.vectors <= _SMALL_TILE
+        if not self.write.whether(survey.stage, "unrolling terms", is_small):
             return []
         at = len(terms) - len(reduction) + reduction.index(axis)
         length = self.run[1] if self.run and self.run[0] == axis else survey.extents[axis]
@@ -241,7 +304,8 @@ class Contraction:
     def _pack(self, dimension: int, loop: str) -> str:
         write, tile = self.write, self.tile
         packed = write("cache_read", tile.operand.buffer, self.packed_ahead or loop)
-        write.put_last(packed, dimension, tile.width if self.packed_ahead else None)
+        in_panels = self.packed_ahead or self.width > tile.width
+        write.put_last(packed, dimension, tile.width if in_panels else None)
         if self.is_fixed:
             return packed
         extents = self.survey.extents | self.block | dict([self.run] if self.run else [])
@@ -252,7 +316,7 @@ class Contraction:
             for index in tile.operand.indices
         ]
         loops, survey = write.loops(packed), write.survey(packed)
-        if self.packed_ahead:
+        if in_panels:
             axis = survey.stage.axes[dimension]
             panels, loops[axis] = write("split", loops[axis], tile.width)
             write.order(packed, [panels, *loops.values()])

@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from math import prod
 
+from plait.autoschedule.choices import sizes_near
 from plait.autoschedule.cpu.inner import (
     folding_axis,
     runs_down_columns,
@@ -49,7 +50,7 @@ class Group(Members):
             return "that stage has one element, and would keep it from the threads"
         if any(axis not in follows for axis in self.axes[:1]):
             return f"a tile along {self.axes[0]} does not read just a tile of it"
-        return None
+        return None if self.write.whether(survey.stage, "fusion", True, True) else "it is slower so"
 
     def schedule(self, window: tuple[Survey, Mapping[str, str]] | None = None) -> None:
         """`window` is a small reduction that the root finishes, with the root's axis for each."""
@@ -62,6 +63,8 @@ class Group(Members):
         held = write.held(name) if members else {}
         has_lanes = any(extents[axis] > 1 for axis in self.axes if axis in loops)
         window = window if window and has_lanes and window[0].stage.name in members else None
+        if window and not write.whether(window[0].stage, "window in registers", True):
+            window = None
         others = [m for m in self.members if not (window and m.stage.name == window[0].stage.name)]
         for member in others:
             self._lay_out(member)
@@ -76,15 +79,15 @@ class Group(Members):
             vectorize_stage(write, survey, write.loops(member.stage.name), member.extents | sizes)
         if not window:
             vectorize_stage(write, write.survey(name), loops, extents)
-        if others:
-            self._prefetch(sliding or tile)
+        if others or (self.axes and tile not in loops.values()):
+            self._prefetch(sliding or tile, bool(others))
 
-    def _prefetch(self, loop: str) -> None:
+    def _prefetch(self, loop: str, has_members: bool) -> None:
         """Memory would idle during a tile's long arithmetic, so the next tile is fetched then."""
         write, everyone = self.write, [self.root, *self.members]
         is_static = all(None not in survey.static.values() for survey in everyone)
         is_long = sum(survey.work for survey in everyone) >= _LONG * self.root.points()
-        if write.block or not (is_static and is_long):
+        if write.block or not is_static:
             return
         held = {name for member in self.members for name in member.stage.writes}
         sizes = {
@@ -93,8 +96,11 @@ class Group(Members):
             for access in s.stage.accesses
             if access.buffer not in held
         }
-        for buffer in (name for name, size in sizes.items() if size > 4 * write.target.l2_bytes):
-            write("prefetch", buffer, loop, 1)
+        large = (pair for pair in sizes.items() if pair[1] > write.target.l2_bytes // 2)
+        for number, (buffer, size) in enumerate(large):
+            pays = has_members and is_long and size > 4 * write.target.l2_bytes
+            if write.whether(self.root.stage, f"prefetching buffer {number}", pays):
+                write("prefetch", buffer, loop, 1)
 
     def _cut(self, loops: dict[str, str], extents: dict[str, int]) -> tuple[str, str | None]:
         """Returns the loop over tiles, and the one inside it along which the members slide, if
@@ -102,7 +108,7 @@ class Group(Members):
         write, root, name = self.write, self.root, self.root.stage.name
         work = sum(survey.work for survey in (root, *self.members))
         stages = [survey.stage for survey in (root, *self.members)]
-        threads = write.threads_pay(work, stages)
+        threads = write.threaded(work, stages)
         if threads and not self.axes:
             write.remark(stages, f"not threaded: {name} has only one element to compute")
         is_transpose = self._is_transpose
@@ -112,6 +118,8 @@ class Group(Members):
         slides = self._slides_along(axis)
         if slides:
             size = max(size, min(_BAND, extents[axis] // (4 * write.target.cores * JAM) * JAM))
+        unit = next(n for n in (write.lanes, JAM, 1) if size % n == 0)
+        size = write.choose(root.stage, "tile", size, sizes_near(size, extents[axis], unit))
         outer = root.spatial[: root.spatial.index(axis)]
         around = {each: loops.pop(each) for each in outer if each in loops}
         tiles, rows = [around[each] for each in self.axes if each in around], []
@@ -122,9 +130,10 @@ class Group(Members):
             loop = loops.pop(axis)
         tiles.append(loop)
         if slides and extents[axis] > 2 * JAM:
-            loop, loops[axis] = write("split", loops[axis], JAM)
-            rows, extents[axis] = [loop], JAM
-        if width := self._width(axis, extents):
+            step = write.choose(root.stage, "rows of a slide", JAM, (1, 2, 2 * JAM))
+            loop, loops[axis] = write("split", loops[axis], step)
+            rows, extents[axis] = [loop], step
+        if width := self._chosen_width(axis, extents):
             last = self.axes[-1]
             loop, loops[last] = write("split", loops[last], width)
             tiles, extents[last] = [*tiles, loop], width
@@ -144,12 +153,14 @@ class Group(Members):
 
     def _slides_along(self, axis: str) -> bool:
         """Whether the members are a few stencils, whose last rows the next can reuse."""
-        if not 0 < len(self.members) <= _MOST_SLIDING or [axis] != self.axes[-2:-1]:
+        if not self.members or [axis] != self.axes[-2:-1]:
             return False
         everyone = [self.root, *self.members]
         follows = [self.follows[member.stage][axis] for member in self.members]
         is_plain = not any(survey.stage.reduction for survey in everyone)
-        return is_plain and all(each.scale == 1 and each.halo for each in follows)
+        if not (is_plain and all(each.scale == 1 and each.halo for each in follows)):
+            return False
+        return self.write.whether(self.root.stage, "sliding", len(follows) <= _MOST_SLIDING)
 
     def _slide(self, member: Survey, tile: str, sizes: dict[str, int]) -> None:
         """Keep a ring of the member's last rows, and leave in `sizes` one row."""
@@ -159,6 +170,15 @@ class Group(Members):
             ring = 1 << (sizes[axis] - 1).bit_length()
             self.write("fold", buffer, stage.spatial.index(axis), ring)
         sizes[axis] = 1
+
+    def _chosen_width(self, axis: str, extents: Mapping[str, int]) -> int | None:
+        last, usual = self.axes[-1], self._width(axis, extents)
+        if axis == last or any(last not in follows for follows in self.follows.values()):
+            return usual
+        width = usual or extents[last]
+        others = sizes_near(width, extents[last], self.write.lanes)
+        chosen = self.write.choose(self.root.stage, "width of a tile", width, others)
+        return usual if chosen == width else chosen if chosen < extents[last] else None
 
     def _width(self, axis: str, extents: Mapping[str, int]) -> int | None:
         """How much of the last axis a tile takes, if all of it would overflow the cache."""
@@ -199,7 +219,10 @@ class Group(Members):
         )
         usable = usable[:cut]
         most = _TILE_WORK * 16 if not self.members else _TILE_WORK
-        for axis in reversed(usable):
+        deepest = write.choose(
+            root.stage, "axes that tiles cut", len(usable), range(1, len(usable))
+        )
+        for axis in reversed(usable[:deepest]):
             slices = prod(extents[a] for a in usable[: usable.index(axis) + 1])
             halo = max(follows[axis].halo for follows in self.follows.values())
             wanted = min(most, work // (8 * write.target.cores)) if threads else most

@@ -103,12 +103,12 @@ def vectorize_map(
         moving += 2 * _penalty(survey, stores, axis, write.lanes)
         return (moving + survey.cost + 1) / _filled(extents[axis], write.lanes)
 
-    axis = min(reversed(axes), key=price)
+    axis = write.cheapest(stage, "lanes", axes, price)
     write.order(stage.name, [loops[each] for each in axes])
     if turning := turning_axes(axis):
         transpose(write, survey, loops, extents, axis, turning)
     elif shared := sharing_axis(survey, [each for each in axes if each != axis]):
-        [rows] = jammed(write, shared, loops, extents)
+        [rows] = jammed(write, stage, shared, loops, extents)
         write.order(stage.name, [loops[axis], rows])
         write("vectorize", loops[axis])
         write("unroll", rows)
@@ -175,7 +175,7 @@ def vectorize_reduction(
 ) -> None:
     stage = survey.stage
     terms = [loops[axis] for axis in stage.reduction]
-    if axis := folding_axis(write, survey):
+    if (axis := folding_axis(write, survey)) and write.whether(stage, "lanes on terms", True, True):
         write.order(stage.name, [loops[axis]])
         write("vectorize", loops[axis])
         return
@@ -190,7 +190,7 @@ def vectorize_reduction(
             extents[axis], write.lanes
         )
 
-    axis = min(reversed(axes), key=price)
+    axis = write.cheapest(stage, "lanes", axes, price)
     _repack(write, survey, axis)
     survey = write.survey(stage.name)
     write.order(stage.name, [*(loops[each] for each in axes), *terms])
@@ -204,13 +204,15 @@ def vectorize_reduction(
     unrolls = is_window(survey)
     # A long reduction takes several vectors at once, or each term would wait for the last.
     width = write.lanes if turning or unrolls else min(4 * write.lanes, 64)
+    widths = (n for n in (write.lanes // 2, write.lanes, 2 * write.lanes, 4 * write.lanes) if n > 1)
+    width = write.choose(stage, "vector width", width, widths, True)
     lanes = (
         write("split", loops[axis], width)[1]
         if extents[axis] > width or survey.static[axis] is None
         else loops[axis]
     )
     others = [each for each in axes if each != axis and is_box_window(survey) and not turning]
-    rows = jammed(write, sharing_axis(survey, others), loops, extents)
+    rows = jammed(write, stage, sharing_axis(survey, others), loops, extents)
     unrolled = [loops[term] for term in survey.long(stage.reduction)] if unrolls else []
     if turning and not unrolls:
         terms[-1:] = write("split", terms[-1], strip_of(write, survey.extents[turning]))
@@ -253,10 +255,10 @@ def vectorize_with_window(
         )
         return (moving + survey.cost) / _filled(extents[axis], write.lanes)
 
-    axis = min(reversed(axes), key=price)
+    axis = write.cheapest(stage, "lanes", axes, price)
     shared = sharing_axis(window, [own[each] for each in axes if each != axis])
     write.order(stage.name, [loops[each] for each in axes])
-    rows = jammed(write, shared and moved_by[shared], loops, extents)
+    rows = jammed(write, stage, shared and moved_by[shared], loops, extents)
     write.order(stage.name, [loops[axis], *rows])
     write("compute_at", window.stage.name, [loops[axis], *rows][-1])
     _repack(write, window, own[axis])

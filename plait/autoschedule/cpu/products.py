@@ -6,11 +6,13 @@ elements of the other. Which operand is which, and along which axes, is part of 
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
-from itertools import permutations
+from itertools import permutations, product
+from math import log
 
 from plait.autoschedule.survey import Survey, factors, sole_dimension
+from plait.autoschedule.writer import Writer
 from plait.nest.expr import Expr
 from plait.nest.tree import Access
 from plait.targets import CpuTarget
@@ -29,6 +31,9 @@ _ONE_BY_ONE = 2
 
 _MOST_ROWS = 14
 """Each row needs an address register."""
+
+_OFFERED = 12
+"""How many shapes of tile a search is offered, the cheapest first."""
 
 
 @dataclass(frozen=True)
@@ -61,13 +66,44 @@ def best_tile(
     return min(tiles, key=lambda tile: tile.cycles, default=None)
 
 
+def chosen_tile(
+    write: Writer, survey: Survey, target: CpuTarget, constants: Collection[str]
+) -> Tile | None:
+    """The best, unless a search asks for other axes, other packing or another shape."""
+    stage, best = survey.stage, best_tile(survey, target, constants)
+    if write.choices is None or best is None or (sides := factors(stage)) is None:
+        return best
+    tiles = list(_tiles(survey, sides, target, constants, False, unusual=True))
+
+    def axes(tile: Tile) -> str:
+        rows = "none" if tile.row_axis is None else stage.axes.index(tile.row_axis)
+        return f"lanes {stage.axes.index(tile.lane_axis)}, rows {rows}"
+
+    aspects: dict[str, Callable[[Tile], str]] = {
+        "tile axes": axes,
+        "packing": lambda tile: "no" if tile.packed is None else "yes",
+        "tile": lambda tile: f"{tile.rows} by {tile.vectors}",
+    }
+    for what, label in aspects.items():
+        cheapest: dict[str, Tile] = {}
+        for tile in sorted(tiles, key=lambda tile: (tile != best, tile.cycles)):
+            cheapest.setdefault(label(tile), tile)
+        usual, *others = list(cheapest.values())[:_OFFERED]
+        costs = {label(tile): max(log(tile.cycles / usual.cycles), 0) / 2 for tile in others}
+        wanted = write.choose(stage, what, label(usual), costs)
+        tiles = [tile for tile in tiles if label(tile) == wanted]
+    return min(tiles, key=lambda tile: (tile != best, tile.cycles))
+
+
 def _tiles(
     survey: Survey,
     sides: tuple[Expr, Expr],
     target: CpuTarget,
     constants: Collection[str],
     may_turn: bool,
+    unusual: bool = False,
 ) -> Iterator[Tile]:
+    """With `unusual`, also those that rules of thumb leave out."""
     stage, extents = survey.stage, survey.extents
     spatial, depth = survey.long(survey.spatial), survey.points(stage.reduction)
     if any(not c.variables.isdisjoint(stage.spatial) for c in stage.terms):
@@ -77,12 +113,13 @@ def _tiles(
     for wide, narrow in permutations(sides):
         row_axes = tuple(axis for axis in spatial if axis not in wide.variables)
         loads = [a for a in survey.loads if a.buffer in wide.reads]
-        for axis in (axis for axis in spatial if axis not in narrow.variables):
+        across = [axis for axis in spatial if axis not in narrow.variables]
+        for axis, contrary in product(across, (False, True)[: 1 + unusual]):
             operand = max(loads, key=lambda a: (_moves(a, axis), len(a.indices)))
             stride, fixed = survey.stride(operand, axis), operand.buffer in constants
             reuse = survey.points(row_axes)
             packed = sole_dimension(operand, axis) if wide.reads.isdisjoint(narrow.reads) else None
-            if not fixed and stride == 1 and reuse < 4 * _MOST_ROWS:
+            if (not fixed and stride == 1 and reuse < 4 * _MOST_ROWS) != contrary:
                 packed = None
             if not row_axes and not (fixed and packed is not None):
                 continue
@@ -97,7 +134,8 @@ def _tiles(
             around = others * extents[axis] * (depth * copying + reuse * turning)
             for row_axis in row_axes[-2:] or (None,):
                 length = extents[row_axis] if row_axis else 1
-                for vectors, rows in _shapes(target, -(-extents[axis] // lanes), length):
+                widest = min(8 if unusual else 4, -(-extents[axis] // lanes))
+                for vectors, rows in _shapes(target, widest, min(length, _MOST_ROWS << unusual)):
                     step = sum(
                         across * down * _step(target, v, r, each_load)
                         for across, v in _pieces(-(-extents[axis] // lanes), vectors)
@@ -116,9 +154,9 @@ def _moves(access: Access, axis: str) -> bool:
 
 def _shapes(target: CpuTarget, most_vectors: int, most_rows: int) -> Iterator[tuple[int, int]]:
     """Those that leave registers for one step's vectors and one broadcast."""
-    for vectors in range(1, min(4, most_vectors) + 1):
+    for vectors in range(1, most_vectors + 1):
         fit = (target.vector_registers - vectors - 1) // vectors
-        yield from ((vectors, rows) for rows in range(1, min(fit, _MOST_ROWS, most_rows) + 1))
+        yield from ((vectors, rows) for rows in range(1, min(fit, most_rows) + 1))
 
 
 def _pieces(length: int, size: int) -> Iterator[tuple[int, int]]:

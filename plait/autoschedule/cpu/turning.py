@@ -71,9 +71,12 @@ def transpose(
     write.order(stage.name, [loops[each] for each in turning])
     run = write.joined([loops[each] for each in turning])
     across, lanes = write("split", loops[axis], write.lanes)
-    along, strip = write("split", run, strip_of(write, length, STRIP * (1 + whole_lines)))
+    usual, others = STRIP * (1 + whole_lines), (STRIP // 2, STRIP, 2 * STRIP)
+    most = write.choose(stage, "strip", usual, others, True)
+    along, strip = write("split", run, strip_of(write, length, most))
     # The side that is in a cache already takes the scattered accesses.
-    blocks = [across, along] if stage.role == "copy_in" else [along, across]
+    reads_in_order = write.whether(stage, "reading in order", stage.role == "copy_in", True)
+    blocks = [across, along] if reads_in_order else [along, across]
     write.order(stage.name, [*blocks, lanes, strip])
     write("vectorize", lanes)
     write("unroll", strip)

@@ -13,6 +13,7 @@ from collections.abc import Mapping, Sequence
 from plait.autoschedule.survey import Survey
 from plait.autoschedule.writer import Writer
 from plait.nest.affine import Affine
+from plait.nest.tree import Stage
 
 JAM = 4
 """How many neighbouring rows are computed together."""
@@ -59,7 +60,15 @@ def _overlaps(survey: Survey, axis: str) -> bool:
 
 
 def jammed(
-    write: Writer, axis: str | None, loops: Mapping[str, str], extents: Mapping[str, int]
+    write: Writer,
+    stage: Stage,
+    axis: str | None,
+    loops: Mapping[str, str],
+    extents: Mapping[str, int],
 ) -> list[str]:
     """The loop over a few points of the axis, if there is one, which is to be unrolled."""
-    return [] if axis is None else [write("split", loops[axis], min(JAM, extents[axis]))[1]]
+    if axis is None:
+        return []
+    others = (n for n in (1, 2, 3, 4, 6, 8) if n <= extents[axis])
+    rows = write.choose(stage, "rows together", min(JAM, extents[axis]), others, True)
+    return [write("split", loops[axis], rows)[1]]

@@ -18,6 +18,9 @@ from plait.transforms.directives import Scheduling
 PARALLEL_WORK = 60_000
 """Scalar operations below which starting threads costs more than it saves."""
 
+_SURELY = 64
+"""With this many times the work, there is no doubt that threads pay."""
+
 _TASKS_EACH = 4
 """Tasks for each core, at which an uneven split stops mattering."""
 
@@ -75,6 +78,13 @@ class CpuWriter(Writer):
             )
             self.remark(about, f"not threaded: {reason}")
         return work >= PARALLEL_WORK
+
+    def threaded(self, work: int, stages: Sequence[Stage]) -> bool:
+        """Whether to thread the nest of these stages."""
+        pays = self.threads_pay(work, stages)
+        if self.block or self.target.cores == 1 or work > _SURELY * PARALLEL_WORK:
+            return pays
+        return self.whether(stages[0], "threads", pays)
 
     def parts_for(self, tasks: int) -> int:
         """Into how many parts to cut each of so many tasks, for the cores to finish together."""

@@ -1,0 +1,43 @@
+"""Tells a difference between two series of times, taken in turns, from the noise in them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import exp, log, sqrt
+from statistics import median
+from typing import NamedTuple
+
+_LEAST_GAIN = 0.01
+"""Where code and data happen to lie in memory moves a time by this much, in every turn alike."""
+
+_ERRORS = 2.5
+
+_ERROR_OF_MEDIAN = 1.253 * 1.483
+"""A median's standard error, in median absolute deviations over the root of the count."""
+
+
+class Ratio(NamedTuple):
+    """Of one contender's time to another's. Medians pass over the turns that were interrupted."""
+
+    logarithm: float
+    error: float
+
+    @staticmethod
+    def of(times: Sequence[float], others: Sequence[float]) -> Ratio:
+        turns = [log(time / other) for time, other in zip(times, others, strict=True)]
+        middle = median(turns)
+        deviation = median(abs(turn - middle) for turn in turns)
+        return Ratio(middle, _ERROR_OF_MEDIAN * deviation / sqrt(len(turns)))
+
+    @property
+    def value(self) -> float:
+        return exp(self.logarithm)
+
+    @property
+    def is_faster(self) -> bool:
+        """By more than the noise."""
+        return self.logarithm + _ERRORS * self.error < -_LEAST_GAIN
+
+    @property
+    def is_slower(self) -> bool:
+        return self.logarithm > self.error

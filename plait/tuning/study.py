@@ -1,0 +1,150 @@
+"""All that a search knows of one kernel, and the candidates that it would try next."""
+
+from __future__ import annotations
+
+import hashlib
+import random
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from plait.autoschedule.choices import Point, Recipe
+from plait.autoschedule.survey import ASSUMED_SIZE, Survey
+from plait.records.database import Key, Trial, target_key
+from plait.records.division import Part
+from plait.tuning.model import Model
+from plait.tuning.space import digest
+from plait.tuning.subject import Subject
+
+_PARENTS = 4
+_COMPOUND = 200
+"""Candidates that differ in several decisions, ranked beside all those that differ in one."""
+
+_OPTIMISM = 1.0
+"""Standard deviations by which a candidate is taken to be better than predicted."""
+
+
+@dataclass(frozen=True)
+class Best:
+    trial: Trial
+    code: bytes | None
+    """None for a winner from the records, until it is compiled."""
+
+    @property
+    def ratio(self) -> float:
+        return self.trial.ratio or 1
+
+
+class Study:
+    def __init__(self, parts: Sequence[Part], subject: Subject, kind: str) -> None:
+        """`parts` are the equal kernels of a program."""
+        self.part, self.count, self.data = parts[0], len(parts), subject.packed()
+        piece = subject.piece
+        self.key = Key(
+            piece.key,
+            target_key(subject.target),
+            piece.program.numerics,
+            _conditions(subject, kind),
+        )
+        self.work = _work(subject)
+        self.automatic: bytes | None = None
+        """The code of the automatic schedule."""
+        self.seconds: float | None = None
+        """Its time."""
+        self.best: Best | None = None
+        """The winner so far, which has been faster than that by more than the noise."""
+        self.trials: list[Trial] = []
+        self.resumed = 0
+        """How many of those came from the records."""
+        self.points: dict[str, Point] = {}
+        """Every choice point that any candidate has met."""
+        self.spent = self.building = 0.0
+        """Seconds so far, and those that compiling the automatic schedule took."""
+        self.is_busy = False
+        """Whether it has no candidates to offer until a job has ended."""
+        self.obstacle: str | None = None
+        """Why it cannot be timed."""
+        self._neighbourhoods: dict[str, dict[str, Point]] = {}
+        self._asked: set[frozenset[object]] = set()
+        self._random = random.Random(piece.key)
+
+    def remember(self, trial: Trial, points: dict[str, Point]) -> None:
+        self.trials.append(trial)
+        self._asked.add(frozenset(trial.recipe.items()))
+        self.meet(trial.script, points)
+
+    def meet(self, script: str, points: dict[str, Point]) -> None:
+        if points:
+            self._neighbourhoods[script] = points
+            self.points = points | self.points
+
+    def release(self, recipe: Recipe) -> None:
+        """Its job was lost, so it may be offered again."""
+        self._asked.discard(frozenset(recipe.items()))
+
+    def known(self) -> dict[str, Trial]:
+        """By the digests of their scripts."""
+        trials = [*self.trials, Trial({}, self.part.automatic, "timed", 1.0)]
+        return {digest(trial.script): trial for trial in trials if trial.outcome != "same"}
+
+    def propose(self, model: Model) -> Recipe | None:
+        """The most promising that has not been asked for. None if there is none."""
+        fresh = {frozenset(recipe.items()): recipe for recipe in self._candidates()}
+        recipes = [recipe for name, recipe in fresh.items() if name not in self._asked]
+        if not recipes:
+            return None
+        base = self.best.trial.recipe if self.best else {}
+        mean, deviation = model.predict(self.key.kernel, self.points, recipes, base)
+        # Without chance, the candidates of one batch would all probe the same doubt.
+        optimism = np.array([self._random.gauss(_OPTIMISM, 0.15) for _ in recipes])
+        chosen = recipes[int(np.argmin(mean - optimism * deviation))]
+        self._asked.add(frozenset(chosen.items()))
+        return chosen
+
+    def _candidates(self) -> Iterator[Recipe]:
+        """Those one step from the best, and some that are a few steps from the runners-up too."""
+        first = self.best.trial if self.best else Trial({}, self.part.automatic, "timed")
+        timed = sorted((t for t in self.trials if t.outcome == "timed"), key=lambda t: t.ratio or 1)
+        parents = [first, *timed[:_PARENTS]]
+        moves = [self._moves(parent) for parent in parents]
+        yield {}
+        yield from (self._moved(first, [move]) for move in moves[0])
+        yield from ({**first.recipe, **other.recipe} for other in timed[: 3 * _PARENTS])
+        for _ in range(_COMPOUND):
+            at = self._random.choice([0, *range(len(parents))])
+            count = min(self._random.choice((1, 2)), len(moves[at]))
+            yield self._moved(parents[at], self._random.sample(moves[at], count))
+
+    def _moves(self, parent: Trial) -> list[tuple[str, int | str | None]]:
+        """None takes a decision back."""
+        points = self._neighbourhoods.get(parent.script, self.points)
+        changes = [(name, value) for name, point in points.items() for value in point.others]
+        return [*changes, *((name, None) for name in parent.recipe)]
+
+    @staticmethod
+    def _moved(parent: Trial, moves: Sequence[tuple[str, int | str | None]]) -> Recipe:
+        recipe = {**parent.recipe, **dict(moves)}
+        return {name: value for name, value in recipe.items() if value is not None}
+
+
+def _conditions(subject: Subject, kind: str) -> str:
+    words = [kind, *(f"size {size}" for size in subject.sizes.values())]
+    buffers = subject.piece.program.buffers.values()
+    if any(b.role == "argument" and not b.shape and b.element[0] == "i" for b in buffers):
+        words.append(f"scalars {subject.size}")
+    if subject.given:
+        contents = b"".join(array.tobytes() for array in subject.given.values())
+        words.append(f"inputs {hashlib.sha256(contents).hexdigest()[:16]}")
+    return "; ".join(words)
+
+
+def _work(subject: Subject) -> float:
+    """An estimate of the operations in a call, with an element of memory counted as several."""
+    program, total = subject.piece.program, 0.0
+    scale = max(subject.sizes.values(), default=subject.size) / ASSUMED_SIZE
+    for stage in program.stages:
+        survey = Survey(stage, program)
+        dynamic = sum(extent is None for extent in survey.static.values())
+        total += (survey.work + 16 * survey.points(stage.spatial)) * scale**dynamic
+    return max(total, 1)
