@@ -18,7 +18,7 @@ from plait.support.errors import PlaitError
 from plait.tuning.machines import MOST_SLOTS, Machine, Slot
 from plait.tuning.sandbox import Failed, Lost, exchange_in_kept, packed, unpacked
 
-_CONNECTING_SECONDS = 3
+_CONNECTING_SECONDS = _JOINING_SECONDS = 3
 _POLL_SECONDS = 0.5
 _GRACE_SECONDS = 15
 """Beyond a call's own limit, for starting a sandbox and for the network."""
@@ -38,7 +38,7 @@ class Cluster:
             message = f"cannot reach the cluster at '{address}': {reason}"
             raise PlaitError(message, notes=advice) from None
         with suppress(TimeoutError):
-            self._client.wait_for_workers(1, _CONNECTING_SECONDS)
+            self._client.wait_for_workers(1, _JOINING_SECONDS)
         hosts = sorted({get_address_host(worker) for worker in _threads(self._client)})
         self.machines: list[Machine] = [_Host(self._client, name) for name in hosts]
         if not hosts:

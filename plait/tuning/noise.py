@@ -39,5 +39,10 @@ class Ratio(NamedTuple):
         return self.logarithm + _ERRORS * self.error < -_LEAST_GAIN
 
     @property
+    def is_promising(self) -> bool:
+        """Likely enough to be faster to be worth timing again."""
+        return self.logarithm + self.error < -_LEAST_GAIN
+
+    @property
     def is_slower(self) -> bool:
         return self.logarithm > self.error

@@ -31,9 +31,6 @@ from plait.tuning.study import Best, Study
 _OVERTIME = 1.1
 """The share of the budget at which whatever is still running is abandoned."""
 
-_PROMISING = 0.98
-"""A candidate that takes this share of the best's time, or less, is timed again."""
-
 _TICK_SECONDS = 0.25
 _ABSENT_SECONDS = 10
 """How long a machine has to come back, once it has no workers."""
@@ -235,10 +232,12 @@ class Search:
             return self._record(study, Trial(asked, "", "same", same.ratio), {})
         best = study.best
         codes = study.automatic, best.code if best else study.automatic, built.code
-        ratio = self._call(slot, study, self._timing_limit(study), jobs.try_out, *codes).value
-        trial = Trial(built.recipe, built.script, "timed", ratio * (best.ratio if best else 1))
+        ratio = self._call(slot, study, self._timing_limit(study), jobs.try_out, *codes)
+        trial = Trial(
+            built.recipe, built.script, "timed", ratio.value * (best.ratio if best else 1)
+        )
         self._record(study, trial, built.points)
-        if ratio < _PROMISING:
+        if ratio.is_promising:
             self._challenge(slot, study, Best(trial, built.code))
 
     def _challenge(self, slot: Slot, study: Study, challenger: Best) -> None:

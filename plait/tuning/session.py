@@ -6,6 +6,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
+from time import monotonic
 from typing import Any
 
 from plait.api.programs import Scheduled
@@ -29,6 +30,9 @@ from plait.tuning.output import seal, with_schedule
 from plait.tuning.search import Search
 from plait.tuning.study import Study
 from plait.tuning.subject import Subject, sizes_needed
+
+_STARTING = 0.2
+"""The most of the budget that waiting for the workers can use up, so that some is left."""
 
 
 def tune(
@@ -62,7 +66,9 @@ def tune(
         start = schedule._scheduling
         if start.program.derived:
             raise ScheduleError(f"cannot tune @{start.program.name}, which is scheduled already")
+        began = monotonic()
         fleet = of_one_kind(machines, target, threads)
+        seconds -= min(monotonic() - began, _STARTING * seconds)
         division = Division(start, fleet.target)
         search = Search([*_studies(division, start, fleet, inputs, size)], kept, seconds)
         try:

@@ -50,6 +50,10 @@ class Varied(Traced):
 
     def _varied(self, directive: Directive) -> Directive | None:
         name, arguments = directive.name, list(directive.arguments)
+        if name == "fuse":
+            # An earlier variation may have exchanged them.
+            arguments.sort(key=lambda loop: len(find_loop(self.program, loop).path))
+            return Directive(name, tuple(arguments))
         if name not in _VARIED:
             return directive
         if (loop := arguments[name in (*_PLACING, "prefetch")]) in self.program.nests:
