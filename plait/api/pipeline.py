@@ -41,7 +41,7 @@ def planned(
         if is_gpu_program(module, entry):
             return HandWritten(module, entry, target)
         scheduling = scheduling_of(module, entry, numerics)
-    scripts = winners and winners.get(scheduling.program.numerics)
+    scripts = (winners or {}).get(scheduling.program.numerics)
     if scripts and not scheduling.program.derived:
         scheduling = Division(scheduling, target).scheduled(scripts)
     elif auto:

@@ -43,6 +43,12 @@ class Choices:
         work = {s.serial: Survey(s, program).work for s in program.stages if s.stores}
         self._places = {serial: place for place, serial in enumerate(sorted(work))}
         self._shares = {serial: n / max(sum(work.values()), 1) for serial, n in work.items()}
+        self._sources: dict[int, set[int]] = {}
+        """For each stage, itself and those that it depends on."""
+        for stage in (stage for stage in program.stages if stage.stores):
+            earlier = (s for s in program.stages if not s.writes.isdisjoint(stage.reads))
+            sources = (self._sources.get(s.serial, ()) for s in earlier)
+            self._sources[stage.serial] = {stage.serial}.union(*sources)
 
     def choose(
         self,
@@ -63,9 +69,10 @@ class Choices:
         self.taken[name] = self._recipe[name]
         return cast(Chosen, self._recipe[name])
 
-    def reach(self, stage: Stage) -> float:
-        """That of a decision about this stage's own loops."""
-        share = self._shares.get(stage.serial, 0) if stage.role == "compute" else 0
+    def reach(self, stage: Stage, own_loops: bool = True) -> float:
+        """That of a decision about this stage's own loops, or else about its producers' too."""
+        moved = [stage.serial] if own_loops else self._sources.get(stage.serial, ())
+        share = sum(self._shares.get(n, 0) for n in moved) if stage.role == "compute" else 0
         return max(sqrt(share), _LEAST_REACH)
 
 

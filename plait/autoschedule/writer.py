@@ -56,7 +56,7 @@ class Writer:
         a stage's `own_loops` can gain no more time than that stage takes."""
         if self.choices is None:
             return usual
-        reach = self.choices.reach(stage) if own_loops else 1
+        reach = self.choices.reach(stage, own_loops)
         return self.choices.choose(stage, what, usual, others, reach)
 
     def whether(self, stage: Stage, what: str, usual: object, own_loops: bool = False) -> bool:

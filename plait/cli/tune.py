@@ -51,7 +51,7 @@ def tune(options: Namespace) -> int:
         tuning_display.summary(tuned)
         if records is not None:
             print(f"records: {printable(records)}", file=sys.stderr)
-        if draw:
+        if draw and options.plot:
             write_output(options.plot, draw(tuned.history, source.filename))
     return 128 + signal.SIGINT if tuned.interrupted else 0
 

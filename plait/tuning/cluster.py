@@ -11,7 +11,7 @@ from itertools import zip_longest
 from typing import Any
 
 from distributed import Client, KilledWorker
-from distributed.comm import get_address_host
+from distributed.comm.addressing import get_address_host
 
 from plait.support.diagnostics import note
 from plait.support.errors import PlaitError

@@ -70,7 +70,9 @@ def of_one_kind(machines: Sequence[Machine], target: str, threads: int | None) -
         own = [answer for (owner, _), answer in zip(slots, answers) if owner is machine]
         found = [answer for answer in own if isinstance(answer, jobs.Description)]
         if not found:
-            reasons[machine.name] = next((e.args[-1] for e in own if e.args), "it was lost")
+            reasons[machine.name] = next(
+                (e.args[-1] for e in own if isinstance(e, Failed)), "it was lost"
+            )
         elif any(each.release != jobs.release() for each in found):
             reasons[machine.name] = "it has another version of plait, or of a package that it needs"
         else:

@@ -18,8 +18,8 @@ Features = dict[Hashable, float]
 
 _OWN, _TREND, _FAMILY, _ESTIMATE = 0.05, 0.04, 0.02, 0.5
 """The spread expected of: a decision's own effect; that of doubling a size, or of changing a point
-at all; that of the same decision in any kernel, or of any decision in this one; and the error in the
-planner's estimates."""
+at all; that of the same decision in any kernel, or of any decision in this one; and the error in
+the planner's estimates."""
 
 _NOISE = 0.04
 """That of a measurement, with the interactions that the model leaves out."""

@@ -248,11 +248,10 @@ class Search:
         times = self._call(slot, study, limit, jobs.duel, study.automatic, codes)
         overall, lead = Ratio.of(times[-1], times[0]), Ratio.of(times[-1], times[-2])
         with self._lock:
-            self._model.learn(
-                study.key.kernel, study.points, challenger.trial.recipe, overall.value
-            )
+            trial = challenger.trial._replace(ratio=overall.value)
+            study.trials = [trial if each is challenger.trial else each for each in study.trials]
+            self._model.learn(study.key.kernel, study.points, trial.recipe, trial.ratio)
             if study.best is holder and overall.is_faster and lead.logarithm < -lead.error:
-                trial = challenger.trial._replace(ratio=overall.value)
                 self._crown(study, Best(trial, challenger.code))
 
     def _confirm_winners(self, machine: Machine) -> None:

@@ -10,7 +10,7 @@ from plait.autoschedule.choices import Choices, Point, Recipe
 from plait.records.pieces import Piece
 from plait.records.scripts import follow
 from plait.support import remarks
-from plait.targets import Target
+from plait.targets import GpuTarget, Target
 from plait.transforms.directives import Scheduling
 from plait.tuning import variation
 
@@ -29,7 +29,7 @@ class Drafted(NamedTuple):
 def draft(piece: Piece, target: Target, recipe: Recipe) -> Drafted:
     """Raises `ScheduleError` if the checker refuses it."""
     choices = Choices(piece.program, recipe)
-    varied = variation.Varied(Scheduling(piece.program), choices)
+    varied = variation.Varied(Scheduling(piece.program), choices, isinstance(target, GpuTarget))
     planner = planner_for(varied, target)
     write = planner.write
     write.choices, planner.chosen = choices, set(piece.chosen)

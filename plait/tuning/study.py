@@ -21,6 +21,9 @@ _PARENTS = 4
 _COMPOUND = 200
 """Candidates that differ in several decisions, ranked beside all those that differ in one."""
 
+_PARSIMONY = 0.01
+"""What each decision of a recipe has to gain, or those that do nothing would pile up."""
+
 _OPTIMISM = 1.0
 """Standard deviations by which a candidate is taken to be better than predicted."""
 
@@ -103,13 +106,15 @@ class Study:
         return chosen
 
     def _candidates(self) -> Iterator[Recipe]:
-        """Those one step from the best, and some that are a few steps from the runners-up too."""
+        """Those one step from the best two, and some that are a few steps from the runners-up too."""
         first = self.best.trial if self.best else Trial({}, self.part.automatic, "timed")
-        timed = sorted((t for t in self.trials if t.outcome == "timed"), key=lambda t: t.ratio or 1)
+        timed = [trial for trial in self.trials if trial.outcome == "timed"]
+        timed.sort(key=lambda trial: (trial.ratio or 1) + _PARSIMONY * len(trial.recipe))
         parents = [first, *timed[:_PARENTS]]
         moves = [self._moves(parent) for parent in parents]
         yield {}
-        yield from (self._moved(first, [move]) for move in moves[0])
+        for parent, own in zip(parents[:2], moves):
+            yield from (self._moved(parent, [move]) for move in own)
         yield from ({**first.recipe, **other.recipe} for other in timed[: 3 * _PARENTS])
         for _ in range(_COMPOUND):
             at = self._random.choice([0, *range(len(parents))])

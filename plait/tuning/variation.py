@@ -6,7 +6,7 @@ As it writes, each size, order and place can be varied. After it, loops can be u
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import pairwise
 from typing import Any
 
@@ -24,6 +24,9 @@ from plait.transforms.directives.lookup import NamedLoop, Placed, find_loop, pla
 _DETAIL = 0.5
 """The reach of a change to one directive, beside that of a decision of the planner's."""
 
+_UNLIKELY = 0.06
+"""The expected cost of not unrolling what the planner would."""
+
 _VARIED = ("split", "reorder", "bind", "unroll", "prefetch", "compute_at", "cache_read")
 _PLACING = ("compute_at", "cache_read")
 _EXCHANGED = {"thread.x": "thread.y", "thread.y": "thread.x"}
@@ -32,15 +35,22 @@ _EXCHANGED = {"thread.x": "thread.y", "thread.y": "thread.x"}
 class Varied(Traced):
     """Applies each directive as the choices have it, while `is_varying`."""
 
-    def __init__(self, start: Scheduling, choices: Choices) -> None:
+    def __init__(self, start: Scheduling, choices: Choices, varies_sizes: bool) -> None:
+        """A planner that offers its own sizes keeps them in step, which this cannot."""
         super().__init__(start)
-        self.choices, self.is_varying = choices, False
+        self.choices, self.is_varying, self._varies_sizes = choices, False, varies_sizes
 
     def apply(self, directive: Directive) -> Any:
         varied = self._varied(directive) if self.is_varying else directive
         return varied and super().apply(varied)
 
-    def choose(self, place: NamedLoop, what: str, usual: Chosen, others: list[Chosen]) -> Chosen:
+    def choose(
+        self,
+        place: NamedLoop,
+        what: str,
+        usual: Chosen,
+        others: Iterable[Chosen] | Mapping[Chosen, float],
+    ) -> Chosen:
         """The point is named for the loop's axis and for the splits that made it."""
         stage, variable = place.owner.stage, place.loop.variables[-1]
         axis = next((n for n, at in enumerate(stage.binding) if variable in at.variables), "")
@@ -59,18 +69,19 @@ class Varied(Traced):
         if (loop := arguments[name in (*_PLACING, "prefetch")]) in self.program.nests:
             return directive
         place = find_loop(self.program, loop)
-        if name == "unroll" and self.choose(place, name, "yes", ["no"]) == "no":
+        if name == "unroll" and self.choose(place, name, "yes", {"no": _UNLIKELY}) == "no":
             return None
         if name == "prefetch":
             arguments[2] = self.choose(place, "prefetch distance", arguments[2], [2, 4])
-        elif name == "split":
+        elif name == "split" and self._varies_sizes:
             size = arguments[1]
             sizes = [n for n in (size // 2, size * 2, size * 4) if n > 1]
             arguments[1] = self.choose(place, name, size, sizes)
         elif name == "reorder":
-            pairs = [f"exchange {n}" for n in range(len(arguments) - 2)]
-            if (pair := self.choose(place, name, "", pairs)) in pairs:
-                at = pairs.index(pair)
+            long = [self._is_long(each) for each in arguments[:-1]]
+            pairs = {f"exchange {n}": n for n, both in enumerate(pairwise(long)) if all(both)}
+            if pair := self.choose(place, name, "", pairs.keys()):
+                at = pairs[pair]
                 arguments[at : at + 2] = arguments[at + 1], arguments[at]
         elif name == "bind" and arguments[1] in _EXCHANGED:
             stage = place.owner.stage
@@ -83,6 +94,12 @@ class Varied(Traced):
             move = self.choose(place, name, "", [word for word, found in near.items() if found])
             arguments[1] = place.owner.name_of(near[move][0]) if move else loop
         return Directive(name, tuple(arguments))
+
+    def _is_long(self, name: str) -> bool:
+        """Whether a loop runs along an axis that has more than one point."""
+        place = find_loop(self.program, name)
+        survey, own = Survey(place.owner.stage, self.program), set(place.loop.variables)
+        return any(own & survey.stage.bound_axes[a].variables for a in survey.long(survey.extents))
 
 
 def prepare(planner: Planner, free: Collection[str]) -> None:

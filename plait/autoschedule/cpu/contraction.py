@@ -170,10 +170,14 @@ class Contraction:
     def take_in_producers(self, is_free: Callable[[Stage], bool]) -> None:
         """Only a search computes an operand piece by piece, since the pieces overlap."""
         write = self.write
-        for stage in () if write.block or not write.choices else write.program.stages:
-            feeds = stage.writes <= self.survey.stage.reads - self.survey.stage.writes
-            if stage.pure and not stage.reduction and feeds and is_free(stage):
-                place = write.choose(stage, "computed in", "no", self._distinct_places())
+        if write.block or not write.choices:
+            return
+        operands = self.survey.stage.reads - self.survey.stage.writes
+        for number, stage in enumerate(s for s in write.program.stages if s.writes & operands):
+            if stage.pure and not stage.reduction and is_free(stage):
+                place = write.choose(
+                    self.survey.stage, f"computing {number} in", "no", self._distinct_places()
+                )
                 if place != "no":
                     write("compute_at", stage.name, self.places[place])
                     survey = write.survey(stage.name)

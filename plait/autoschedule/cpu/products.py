@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from itertools import permutations, product
-from math import log
+from math import log, prod
 
 from plait.autoschedule.survey import Survey, factors, sole_dimension
 from plait.autoschedule.writer import Writer
@@ -79,20 +79,29 @@ def chosen_tile(
         rows = "none" if tile.row_axis is None else stage.axes.index(tile.row_axis)
         return f"lanes {stage.axes.index(tile.lane_axis)}, rows {rows}"
 
+    def cycles(tile: Tile) -> float:
+        """With each ragged tile as slow as a whole one and a half."""
+        sides = (tile.lane_axis, tile.width), (tile.row_axis, tile.rows)
+        cuts = [(survey.extents[axis], size) for axis, size in sides if axis]
+        return tile.cycles * prod(
+            1 + (1.5 * size - n % size) / n for n, size in cuts if n > size and n % size
+        )
+
     aspects: dict[str, Callable[[Tile], str]] = {
         "tile axes": axes,
         "packing": lambda tile: "no" if tile.packed is None else "yes",
         "tile": lambda tile: f"{tile.rows} by {tile.vectors}",
     }
+    tiles.sort(key=lambda tile: (tile != best, cycles(tile)))
     for what, label in aspects.items():
         cheapest: dict[str, Tile] = {}
-        for tile in sorted(tiles, key=lambda tile: (tile != best, tile.cycles)):
+        for tile in tiles:
             cheapest.setdefault(label(tile), tile)
         usual, *others = list(cheapest.values())[:_OFFERED]
-        costs = {label(tile): max(log(tile.cycles / usual.cycles), 0) / 2 for tile in others}
+        costs = {label(tile): 0.01 + log(cycles(tile) / cycles(usual)) / 2 for tile in others}
         wanted = write.choose(stage, what, label(usual), costs)
         tiles = [tile for tile in tiles if label(tile) == wanted]
-    return min(tiles, key=lambda tile: (tile != best, tile.cycles))
+    return tiles[0]
 
 
 def _tiles(
