@@ -113,15 +113,22 @@ def try_out(data: bytes, automatic: bytes, rival: bytes, candidate: bytes) -> Ra
 
 
 def duel(data: bytes, automatic: bytes, contenders: Sequence[bytes]) -> list[list[float]]:
-    """Each one's time in each turn, after those of the automatic schedule."""
+    """Each one's time in each turn, after those of the automatic schedule. The last challenges
+    the others, for as long as noise leaves the matter open."""
     bench = _bench(data, automatic)
     for code in contenders:
         bench.require_same(_function(code))
 
-    def is_lost(times: list[list[float]]) -> bool:
-        return len(times[0]) >= 7 and Ratio.of(times[-1], times[-2]).is_slower
+    codes = [automatic, *contenders]
+    earliest = perf_counter() + 0.1 * len(codes)
 
-    return _in_turns(bench, [automatic, *contenders], 11, 41, 0.25 * (1 + len(contenders)), is_lost)
+    def is_settled(times: list[list[float]]) -> bool:
+        if len(times[0]) < 11 or perf_counter() < earliest:
+            return False
+        overall, lead = Ratio.of(times[-1], times[0]), Ratio.of(times[-1], times[-2])
+        return not lead.may_be_faster or (overall.is_faster and lead.is_promising)
+
+    return _in_turns(bench, codes, 11, 301, 0.75 * len(codes), is_settled)
 
 
 def _in_turns(

@@ -44,5 +44,9 @@ class Ratio(NamedTuple):
         return self.logarithm + self.error < -_LEAST_GAIN
 
     @property
+    def may_be_faster(self) -> bool:
+        return self.logarithm - self.error / 2 < -2 * _LEAST_GAIN
+
+    @property
     def is_slower(self) -> bool:
         return self.logarithm > self.error

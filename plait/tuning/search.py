@@ -19,6 +19,7 @@ from typing import Any
 from plait.autoschedule.choices import Recipe
 from plait.records.database import Records, Trial
 from plait.support.diagnostics import Diagnostic
+from plait.support.errors import PlaitError
 from plait.tuning import jobs
 from plait.tuning.findings import Finding, Status
 from plait.tuning.machines import MOST_SLOTS, Machine, Slot
@@ -104,7 +105,7 @@ class Search:
     def _left_to_search(self) -> float:
         """The rest is for timing the winners a last time."""
         winners = (study for study in self._studies if study.best)
-        needed = sum(max(0.55, 24 * (study.seconds or 0)) for study in winners)
+        needed = sum(max(0.4, 50 * (study.seconds or 0)) for study in winners)
         return self._left() - min(needed, 0.15 * self._budget)
 
     def _serve(self, machine: Machine) -> None:
@@ -287,7 +288,7 @@ class Search:
         with self._lock:
             if self._is_over.is_set():
                 return
-            self._records.add(study.key, trial)
+            self._keep(self._records.add, study.key, trial)
             study.remember(trial, points)
             self._exhausted.discard(study)
             self._model.learn(study.key.kernel, study.points, trial.recipe, trial.ratio)
@@ -298,12 +299,20 @@ class Search:
         with self._lock:
             if self._is_over.is_set():
                 return
-            self._records.set_winner(study.key, best and best.trial)
+            self._keep(self._records.set_winner, study.key, best and best.trial)
             study.best = best
             self._ratios.pop()
             self._note_progress()
             if best and study not in self._unconfirmed:
                 self._unconfirmed.append(study)
+
+    def _keep(self, write: Callable[..., None], *arguments: object) -> None:
+        """A full disk is no reason to lose the schedule too."""
+        try:
+            write(*arguments)
+        except PlaitError as error:
+            warning = replace(error.diagnostic, severity="warning")
+            self.warnings += [warning] * (warning not in self.warnings)
 
     def _note_progress(self) -> None:
         self._ratios.append({study: study.best.ratio for study in self._studies if study.best})

@@ -12,7 +12,7 @@ from tuning.subjects import Inline, assert_same_bits, blur, dense, layer, studie
 import plait
 from plait import te
 from plait.autoschedule.choices import Point
-from plait.records.database import Trial
+from plait.records.database import Records, Trial
 from plait.support.remarks import listening
 from plait.tuning import jobs, machines, session, space
 from plait.tuning.budget import seconds_of
@@ -104,6 +104,18 @@ def test_a_failure_costs_that_candidate_alone(search, tmp_path):
     with closing(sqlite3.connect(path)) as connection:
         [(script,)] = connection.execute("SELECT script FROM trials WHERE outcome = 'wrong'")
     assert "sched." in script
+
+
+def test_records_that_fail_during_a_search_do_not_lose_its_result(search, monkeypatch):
+    def fail(*_):
+        raise plait.PlaitError("the disk is full")
+
+    monkeypatch.setattr(Records, "_write", fail)
+    heard = []
+    with listening(heard.append):
+        tuned = search(dense(), 2, try_out=seems_faster, duel=scaled(1, 0.8, 0.9))
+    assert tuned.kernels[0].speedup > 1
+    assert [each.message for each in heard if each.severity == "warning"] == ["the disk is full"]
 
 
 def test_a_kernel_that_cannot_run_keeps_its_schedule_and_says_why(search):
