@@ -16,6 +16,8 @@ from plait.dialects.sched import Directive
 from plait.lowering.gpu import is_gpu_program
 from plait.lowering.llvm import nvptx, simulated, translate
 from plait.parser import parse
+from plait.records.database import Winners
+from plait.records.division import Division
 from plait.runtime import ptx
 from plait.targets import CpuTarget, GpuTarget, Target, host
 from plait.transforms.directives import Scheduling
@@ -29,6 +31,7 @@ def planned(
     target: Target,
     numerics: str | None,
     auto: bool,
+    winners: Winners | None = None,
     eager: bool = False,
 ) -> Plan:
     """The first half, which makes every choice. If `eager`, it starts on the code as it goes."""
@@ -39,12 +42,15 @@ def planned(
         if is_gpu_program(module, entry):
             return HandWritten(module, entry, target)
         scheduling = scheduling_of(module, entry, numerics)
-    if auto and eager and isinstance(target, CpuTarget):
+    scripts = (winners or {}).get(scheduling.program.numerics)
+    if scripts and not scheduling.program.derived:
+        scheduling = Division(scheduling, target).scheduled(scripts)
+    elif auto and eager and isinstance(target, CpuTarget):
         begun = Generation(target)
         with begun.following(scheduling):
             complete_schedule(scheduling, target)
         return Scheduled(scheduling, target, begun)
-    if auto:
+    elif auto:
         complete_schedule(scheduling, target)
     elif isinstance(target, GpuTarget):
         require_consent(scheduling)
