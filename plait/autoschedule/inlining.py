@@ -6,12 +6,13 @@ from collections.abc import Collection
 from contextlib import suppress
 from itertools import islice
 
-from plait.autoschedule.survey import Survey, factors
+from plait.autoschedule.survey import Survey
 from plait.autoschedule.writer import Writer
 from plait.nest.affine import Affine
 from plait.nest.constants import constant_buffers
 from plait.nest.directory import directory
 from plait.nest.expr import guarded_loads, postorder
+from plait.nest.reductions import factors
 from plait.nest.tree import Stage
 from plait.support.errors import ScheduleError
 from plait.transforms.directives.lookup import find_stage

@@ -72,7 +72,7 @@ def _copy(alloc: Alloc, root: Loop) -> Copy | None:
 def pipeline_of(loop: Loop, program: Program) -> Pipeline:
     """Loading ahead changes nothing if the loop's trips leave alone all that the loads read."""
     marked = loop.kind != "serial" or any(loop.peeled) or loop.prefetches
-    if marked or len(loop.ranges) > 1 or len(loop.ranges[0].starts) > 1:
+    if marked or [len(each.starts) for each in loop.ranges] != [1]:
         raise ScheduleError(f"the pipelined loop {loop.name} must be a plain loop, with one start")
     fills = dict(_fills(loop.body, program))
     if not fills:

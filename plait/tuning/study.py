@@ -106,7 +106,7 @@ class Study:
         return chosen
 
     def _candidates(self) -> Iterator[Recipe]:
-        """Those one step from the best two, and some that are a few steps from the runners-up too."""
+        """Those one step from the best two, and some a few steps from the runners-up."""
         first = self.best.trial if self.best else Trial({}, self.part.automatic, "timed")
         timed = [trial for trial in self.trials if trial.outcome == "timed"]
         timed.sort(key=lambda trial: (trial.ratio or 1) + _PARSIMONY * len(trial.recipe))

@@ -48,7 +48,7 @@ def product(m, n, depth, element="f16", wide="f32"):
 
 
 def tiled(module, unit=(16, 8, 16), numerics="relaxed", cached="ab"):
-    """A schedule that lacks only `tensorize`, its loop for that, and its loop over runs of terms."""
+    """A schedule that lacks only `tensorize`, its loop for that, and that over runs of terms."""
     s = plait.Schedule(module, numerics=numerics)
     blocks, tile = s.tile(["c.i", "c.j"], [2 * unit[0], 32])
     (warps, once), own = s.tile(tile, [unit[0], 32])

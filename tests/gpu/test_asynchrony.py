@@ -67,7 +67,8 @@ def test_a_missing_instruction_is_reported(source, architecture, removed, report
     def lowered(plan, original=Scheduled.lowered):
         module = original(plan)
         texts = {op: data(op, "ptxCode") if "ptx" in op.name else op.name for op in module.walk()}
-        assert (found := [op for op, text in texts.items() if removed in text])
+        found = [op for op, text in texts.items() if removed in text]
+        assert found
         for op in found:
             op.parent.erase_op(op)
         return module
@@ -89,7 +90,8 @@ def strided(stride, element="f32"):
           %c1 = arith.constant 1 : index
           %c32 = arith.constant 32 : index
           gpu.launch blocks(%bx, %by, %bz) in (%gx = %c1, %gy = %c1, %gz = %c1)
-              threads(%t, %ty, %tz) in (%sx = %c32, %sy = %c1, %sz = %c1) workgroup(%tile: {tile}) {{
+              threads(%t, %ty, %tz) in (%sx = %c32, %sy = %c1, %sz = %c1)
+              workgroup(%tile: {tile}) {{
             %step = arith.constant {stride} : index
             %at = arith.muli %t, %step : index
             %v = memref.load %x[%at] : {array}

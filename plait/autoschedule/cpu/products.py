@@ -11,9 +11,10 @@ from dataclasses import dataclass
 from itertools import permutations, product
 from math import log, prod
 
-from plait.autoschedule.survey import Survey, factors, sole_dimension
+from plait.autoschedule.survey import Survey, sole_dimension
 from plait.autoschedule.writer import Writer
 from plait.nest.expr import Expr
+from plait.nest.reductions import factors
 from plait.nest.tree import Access
 from plait.targets import CpuTarget
 

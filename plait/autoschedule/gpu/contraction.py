@@ -21,7 +21,8 @@ from plait.autoschedule.gpu.writer import (
     share,
     shares,
 )
-from plait.autoschedule.survey import Survey, factors, sole_dimension
+from plait.autoschedule.survey import Survey, sole_dimension
+from plait.nest.reductions import factors
 from plait.nest.tree import Access, Stage
 from plait.targets.gpu import VECTOR_BYTES
 
@@ -140,7 +141,9 @@ class Contraction:
 
     def _copied(self) -> list[Access]:
         """An access to each buffer that only one of the factors reads, at affine indices."""
-        first, second = factors(self.survey.stage) or ()
+        operands = factors(self.survey.stage)
+        assert operands
+        first, second = operands
         loads = self.survey.loads
         gathered = {access.buffer for access in loads if None in access.indices}
         own = (

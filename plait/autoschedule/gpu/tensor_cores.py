@@ -27,7 +27,7 @@ TERMS = 16
 """Of one instruction."""
 _RUN, _DEEPEST = 64, 3
 _LOADING = 64
-"""Bringing one element of a tile's side to shared memory costs about as much as so many products."""
+"""Bringing one element of a tile's side to shared memory costs about so many products."""
 _BAND = 8
 """Blocks go down this many rows of tiles before they go across, so that they meet in the cache."""
 

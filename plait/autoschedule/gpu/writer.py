@@ -143,10 +143,9 @@ class GpuWriter(Writer):
         rank, moved = len(self.program.buffers[buffer].shape), AffineExpr.dimension(last)
         others = [AffineExpr.dimension(d) for d in range(rank) if d != last]
         # The gaps are for the threads that fill it, which go along its rows or down its columns.
-        threads, is_turned = -(-self.held(buffer)[buffer][last] // points), last != rank - 1
-        step = threads + (0 if is_turned else 4)
-        place = moved // lanes % (points // lanes) * step + moved // points + int(is_turned)
-        self("transform_layout", buffer, AffineMap(rank, 0, (*others, place, moved % lanes)))
+        gap = 4 if last == rank - 1 else 1
+        parts = moved // lanes % (points // lanes), moved // points + gap, moved % lanes
+        self("transform_layout", buffer, AffineMap(rank, 0, (*others, *parts)))
 
     def require_modest(self, stage: str, shared_bytes: int = SHARED_BYTES) -> None:
         """Refuse the plan for a stage's nest if a launch of it would be too large."""

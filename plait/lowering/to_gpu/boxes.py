@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from plait.dialects.base import int_array
 from plait.lowering.markers import TENSOR_MAP
@@ -86,6 +86,7 @@ def load_box(nests: ThreadNests, box: Box, barrier: SSAValue, scope: Scope) -> N
     sides = {tile.order[-1]: tile.width, tile.order[-2]: tile.rows}
     sizes = [sides.get(dimension, 1) for dimension in box.dimensions]
     pointer = code.pointer(box.memory)
+    assert isinstance(pointer.owner, Operation)
     pointer.owner.attributes[TENSOR_MAP] = int_array([*box.sizes, *box.strides, *sizes])
     tensor_map = code.apply("arith.index_cast", [pointer], "i64")
     text = (

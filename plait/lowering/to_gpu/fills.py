@@ -127,7 +127,8 @@ class Filling:
         return scope
 
     def _has_whole_pieces(self, scope: Scope) -> bool:
-        row = (self._copy.alloc.extents or ())[-1].constant
+        assert self._copy.alloc.extents
+        row = self._copy.alloc.extents[-1].constant
         split = self._run(self._entered(scope)) if row % self._lanes == 0 else None
         return bool(split and split[1] == 1 and _is_aligned(split[0], self._lanes))
 
@@ -183,8 +184,9 @@ class Filling:
 
     def _cell(self, scope: Scope) -> SSAValue:
         if self._tile is None:
-            first, _ = self._run(scope) or ()
-            return Evaluator(self._code, scope)(first)
+            run = self._run(scope)
+            assert run
+            return Evaluator(self._code, scope)(run[0])
         indices = [scope.known[name].without(LANE) for name in self._copy.variables]
         return PlacedTile(self._code, self._tile, scope.storage[self._name]).cell(indices, scope)
 

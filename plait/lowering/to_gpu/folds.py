@@ -79,7 +79,7 @@ def fold_across_lanes(
     run: Callable[[Stage, Scope], None],
     tests: Sequence[Affine],
 ) -> None:
-    """The lanes that differ only in these bits all get the total. Those that meet `tests` use it."""
+    """The lanes that differ only in these bits get the total. Those that meet `tests` use it."""
     totals = []
     for part, join in zip(_own_parts(code, scope, stage, run), combiners(stage) or ()):
         value, width = _load(code, part, (), scope), code.number(WARP, "i32")

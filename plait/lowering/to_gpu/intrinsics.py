@@ -38,7 +38,7 @@ Corner = tuple[Affine, ...]
 
 
 def lane_digit(digit: Digit) -> str:
-    return f"@lane/{digit.lane_step}/{digit.count}"
+    return f"@lane/{digit.lane_step}/{digit.radix}"
 
 
 def lane_offset(spread: Spread) -> Affine:
@@ -161,7 +161,7 @@ class Instructions:
         return self._evaluate(apply("arith.select" if is_held else "if", choice, element))
 
     def _loosest(self, edge: Affine, at: Values) -> Affine:
-        """An edge along an axis that an operand lacks, at the end where it holds if it ever does."""
+        """An edge along an axis that an operand lacks, at the end where it is loosest."""
         for axis, extent in zip(self._nest.axes, self._nest.intrinsic.extents):
             if axis not in at:
                 edge = edge.substitute({axis: Affine((extent - 1) * (edge.coefficient(axis) > 0))})
@@ -220,7 +220,8 @@ class Instructions:
         indices[tile.tile.order[-2]] += row
         pairs = use.dimensions[(use.operand.spreads or ()).index((_PAIRS,))]
         form = f"x{len(corners)}" + ".trans" * (pairs != tile.tile.order[-1])
-        text = f"ldmatrix.sync.aligned.m8n8.{form}.shared.b16 {registers('w', 0, len(corners))}, [{{$r0}}];"
+        results = registers("w", 0, len(corners))
+        text = f"ldmatrix.sync.aligned.m8n8.{form}.shared.b16 {results}, [{{$r0}}];"
         loaded = self._code.ptx(text, [tile.address(indices, self._scope)], results=len(corners))
         self._matrices.update({(use, corner): value for corner, value in zip(corners, loaded)})
 

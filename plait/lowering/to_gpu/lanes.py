@@ -1,7 +1,7 @@
 """Emits the nodes that a warp goes through with all its lanes, which hold fragments between them.
 
-A spread loop is no branch. Its variable takes some digits from the lane's number and the others from
-unrolled counters, and each stage inside tests its bounds.
+A spread loop is no branch. Its variable takes some digits from the lane's number and the others
+from unrolled counters, and each stage inside tests its bounds.
 """
 
 from __future__ import annotations
@@ -34,14 +34,14 @@ def with_lane_digits(code: KernelCode, scope: Scope, launch: Launch) -> Scope:
     operands = [operand for nest in nests for operand in nest.intrinsic.operands]
     digits = [digit for each in operands for spread in each.spreads or () for digit in spread]
     for digit in (*digits, *ROW_DIGITS) if digits else ():
-        value, name = Affine.of(IDS[0]) // digit.lane_step % digit.count, lane_digit(digit)
+        value, name = Affine.of(IDS[0]) // digit.lane_step % digit.radix, lane_digit(digit)
         scope.values[Affine.of(name)] = code.affine(scope.resolve(value), scope)
-        scope = scope.counting(name, Bounds((Affine(0),), (Affine(digit.count),)))
+        scope = scope.counting(name, Bounds((Affine(0),), (Affine(digit.radix),)))
     return scope
 
 
 def _bits(digits: Sequence[Digit]) -> list[int]:
-    return [d.lane_step << bit for d in digits for bit in range(d.count.bit_length() - 1)]
+    return [d.lane_step << bit for d in digits for bit in range(d.radix.bit_length() - 1)]
 
 
 class LaneNests(ThreadNests):
@@ -132,8 +132,8 @@ class LaneNests(ThreadNests):
 
 
 def _own_digits(spread: Spread, length: int) -> list[tuple[int, int]]:
-    """The step and the count of each digit of an index that is not the lane's, the highest first."""
-    steps = [1, *(digit.step * digit.count for digit in spread)]
+    """The step and radix of each digit of an index that is not the lane's, the highest first."""
+    steps = [1, *(digit.step * digit.radix for digit in spread)]
     counts = [digit.step // step for digit, step in zip(spread, steps)]
     pairs = zip(steps, [*counts, -(-length // steps[-1])])
     return [pair for pair in pairs if pair[1] != 1][::-1]

@@ -122,9 +122,9 @@ class Lanework:
     def _follow(self, stage: Stage) -> bool:
         """Take in what a stage implies, and say whether any of it was new."""
         path, before = self._paths[stage], self._size()
-        if self.fragments.keys().isdisjoint(stage.reads | stage.writes):
-            if not self.spread_loops(path):
-                return False
+        is_apart = self.fragments.keys().isdisjoint(stage.reads | stage.writes)
+        if is_apart and not self.spread_loops(path):
+            return False
         self.stages.add(stage)
         for access in stage.accesses:
             if alloc := self._local(access.buffer, path):
@@ -166,7 +166,7 @@ class Lanework:
         """The outermost spread loop that does not move what the stage writes, if there is one."""
         path, kept = self._paths[stage], self.fragments.keys() & stage.writes
         taken = [
-            d.lane_step << n for d in self.digits(path) for n in range(d.count.bit_length() - 1)
+            d.lane_step << n for d in self.digits(path) for n in range(d.radix.bit_length() - 1)
         ]
         if len(set(taken)) < len(taken):
             raise ScheduleError(f"two loops of {stage.name} would each need the same lanes")
@@ -179,7 +179,7 @@ class Lanework:
                 inside = path[path.index(loop) :]
                 alone = all(isinstance(n, Loop) and not n.body[1:] for n in inside)
                 still = all(moving.isdisjoint(n.variables) for n in inside if isinstance(n, Loop))
-                near = all(d.lane_step * d.count <= SCOPES["warp"] for d in self.digits(inside))
+                near = all(d.lane_step * d.radix <= SCOPES["warp"] for d in self.digits(inside))
                 if not (alone and still and near and combiners(stage)):
                     raise ScheduleError(
                         f"the lanes cannot join the terms of {stage.name} along {loop.name}",
@@ -192,7 +192,7 @@ class Lanework:
         path = self._paths[stage]
         if threads := next((x for x in _bound(path) if x.kind in ("thread.x", "threads")), None):
             raise ScheduleError(
-                f"{threads.name} is bound to {threads.kind}, which the intrinsic takes for its lanes",
+                f"{threads.name} is bound to {threads.kind}, which the intrinsic's lanes take",
                 notes=[note("bind a block's warps to thread.y and thread.z")],
             )
         root: Node = stage

@@ -24,10 +24,10 @@ Layout = Callable[[int, int], Sequence[int]]
 
 
 class Digit(NamedTuple):
-    """A digit of an index, `index // step % count`, that is also one of the lane's number."""
+    """A digit of an index, `index // step % radix`, that is also one of the lane's number."""
 
     step: int
-    count: int
+    radix: int
     lane_step: int
 
 
@@ -37,7 +37,7 @@ Spread = tuple[Digit, ...]
 
 def period(spread: Spread) -> int:
     """Elements that are this far apart belong to the same lanes."""
-    return spread[-1].step * spread[-1].count if spread else 1
+    return spread[-1].step * spread[-1].radix if spread else 1
 
 
 def own_index(index: Affine, spread: Spread) -> Affine:
@@ -159,14 +159,14 @@ def _spreads(
         step = max(table[lane, 0])
         digits = found[table[lane, 0].index(step)]
         last = digits[-1] if digits else None
-        if last and (last.step * last.count, last.lane_step * last.count) == (step, lane):
-            digits[-1] = last._replace(count=2 * last.count)
+        if last and (last.step * last.radix, last.lane_step * last.radix) == (step, lane):
+            digits[-1] = last._replace(radix=2 * last.radix)
         else:
             digits.append(Digit(max(step, 1), 2, lane))
     for (lane, position), element in table.items():
         for index, first, digits in zip(element, table[0, position], found):
-            own = [lane // d.lane_step % d.count for d in digits]
+            own = [lane // d.lane_step % d.radix for d in digits]
             moved = sum(value * d.step for value, d in zip(own, digits))
-            if index != first + moved or own != [index // d.step % d.count for d in digits]:
+            if index != first + moved or own != [index // d.step % d.radix for d in digits]:
                 raise ScheduleError(f"in the layout of {name}, a lane's bits must be an index's")
     return tuple(tuple(sorted(digits)) for digits in found)

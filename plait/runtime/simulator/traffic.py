@@ -25,7 +25,7 @@ from plait.targets.simulated_code import AccessSite, InstructionSite
 
 _BANKS, _BANK_BYTES, _SECTOR_BYTES = 32, 4, 32
 _MOST_ACCESSES = 1 << 21
-"""A launch ends where one of its blocks has made so many, not counting those of PTX instructions."""
+"""A launch ends where one of its blocks has made so many, besides those of PTX instructions."""
 
 
 class Traffic(NamedTuple):

@@ -289,7 +289,8 @@ class _Builder:
             self._last,
             len(self._context) - 1,
         )
-        element, [first], [made] = softmax.logit.type, product.init or (), product.writes
+        assert product.init
+        element, [first], [made] = softmax.logit.type, product.init, product.writes
         greatest, sum = self._buffer("max", "i", element), self._buffer("sum", "i", element)
         total = self._buffer("total", "id", first.type)
         body: list[Node] = []

@@ -73,7 +73,7 @@ class _Reader:
         return stage if is_whole else None
 
     def expanded(self, value: Expr) -> Expr:
-        """With the value of each elementwise stage that moves with the terms in its load's place."""
+        """With each elementwise stage that moves with the terms put in its load's place."""
         for _ in range(_MOST_STAGES):
             loads = (e for e in postorder([value]) if e.op == "load" and self._term in e.variables)
             makers = {e.attribute: self._maker(e.attribute) for e in loads}
@@ -121,7 +121,8 @@ class _Reader:
         if self.expanded(self._at(viewed, own, [*found.args, index(self._term)])) is not term:
             raise refusal
         self._absorbed[viewed] = None
-        return joins[0], self._at(viewed, (viewed.init or ())[0], found.args)
+        assert viewed.init
+        return joins[0], self._at(viewed, viewed.init[0], found.args)
 
     def _is_as_long(self, length: Affine) -> bool:
         return length == extents_of(self._product)[self._term]

@@ -51,7 +51,9 @@ class Issue:
     def who(self, row: int = 0) -> str:
         return thread_text(self.launch, int(self.stamps[row]))
 
-    def require(self, holds: np.ndarray | bool, reason: str, kind: str = "fault") -> None:
+    def require(
+        self, holds: np.ndarray | np.bool_ | bool, reason: str, kind: str = "fault"
+    ) -> None:
         """`holds` is for them all, or has a row for each thread."""
         if not np.all(holds):
             row = int(np.argwhere(~np.atleast_1d(holds))[0, 0])

@@ -28,8 +28,8 @@ def unpacked(words: np.ndarray, element: str) -> np.ndarray:
 def places(count: int, packed: int, halves: int) -> tuple[np.ndarray, np.ndarray]:
     """The row and the column of each lane's elements, of which `packed` in a row are adjacent.
 
-    Each four lanes share a row. The next run of a lane is 8 rows down, if the matrix has two halves,
-    and then further to the right. B is such a matrix of one half, transposed.
+    Each four lanes share a row. The next run of a lane is 8 rows down, if the matrix has two
+    halves, and then further to the right. B is such a matrix of one half, transposed.
     """
     group, member = np.divmod(np.arange(WARP)[:, None], 4)
     run, position = np.divmod(np.arange(count), packed)
