@@ -12,7 +12,6 @@ from plait.nest.expr import Expr, postorder
 from plait.nest.facts import Facts
 from plait.nest.projection import bounds_of
 from plait.nest.reductions import combiners, has_floats
-from plait.nest.reductions import factors as factors
 from plait.nest.storage import coordinates
 from plait.nest.tree import Access, Program, Stage
 

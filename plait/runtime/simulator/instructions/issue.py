@@ -7,6 +7,7 @@ from functools import cache
 from typing import cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from plait.runtime.simulator.launch import Launch
 from plait.runtime.simulator.reports import opcode, thread_text
@@ -52,7 +53,7 @@ class Issue:
         return thread_text(self.launch, int(self.stamps[row]))
 
     def require(
-        self, holds: np.ndarray | np.bool_ | bool, reason: str, kind: str = "fault"
+        self, holds: ArrayLike, reason: str, kind: str = "fault"
     ) -> None:
         """`holds` is for them all, or has a row for each thread."""
         if not np.all(holds):
