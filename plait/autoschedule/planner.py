@@ -64,6 +64,7 @@ class Planner:
         if write.program.numerics == "relaxed":
             write.attempt(self._fold_constants)
         self.constants = constant_buffers(write.program)
+        self.claim()
         for root in [node for node in write.program.body if node.stages and self.is_plain(node)]:
             self.prepare(Survey(root.stages[0], write.program))
         self.schedule_nests()
@@ -81,6 +82,9 @@ class Planner:
                 self.steps.append(Step(name, range(start, len(write.scheduling.directives))))
             self.done.update(stage.name for stage in write.program.nests[name].stages)
             write.scheduling.finish(name)
+
+    def claim(self) -> None:
+        """Schedule the nests that have to be taken before any stage is reshaped."""
 
     def prepare(self, survey: Survey) -> None:
         """Reshape a plain stage before any nest is scheduled."""

@@ -14,6 +14,10 @@ from plait.support.diagnostics import Diagnostic
 
 TENSOR_MAP_BYTES, TENSOR_MAP_ALIGNMENT = 128, 64
 
+TENSOR_MAP_OFFSET = -0x210 % TENSOR_MAP_ALIGNMENT
+"""Of the first map among the parameters. ptxas aligns it by its address in the constant bank, where
+sm_90's parameters start at 0x210."""
+
 
 @dataclass(frozen=True)
 class TensorMap:

@@ -17,6 +17,7 @@ from plait.runtime import jit
 from plait.runtime.simulator import Simulator
 from plait.runtime.simulator.memory import Heap
 from plait.targets import host
+from plait.targets.device_code import TENSOR_MAP_OFFSET
 
 
 class Error(Exception):
@@ -206,6 +207,8 @@ class Function:
 
     def _launch_kernel(self, grid, block, parameters, shared, stream, /):
         assert type(grid) is type(block) is tuple
+        machine.parameters = parameters
+        parameters = parameters[TENSOR_MAP_OFFSET * bool(self._maps) :]
         words = np.frombuffer(parameters[128 * len(self._maps) :], np.uint64).tolist()
         for n, each in enumerate(self._maps):
             strides = [2 * stride for stride in each.strides[1:]]

@@ -14,6 +14,7 @@ from gpu.halves import assert_close, inputs_for, product
 from gpu.host_code import AXPY, CHECKED, DYNAMIC, HOST_ACCESS, REVERSE, THROUGH_THE_ARENA, filling
 from gpu.stand_in_cuda import Machine, Tensor, machine, torch
 from numpy.testing import assert_array_equal
+from ptxas import parameter_offsets
 
 import plait
 from plait.lowering.llvm import nvptx, simulated
@@ -373,7 +374,7 @@ def test_the_present_card_gives_its_own_limits(monkeypatch, card, architecture):
     assert target.multiprocessors == 46
 
 
-def test_tensor_maps_are_encoded_once_for_each_address(monkeypatch):
+def test_tensor_maps_are_encoded_once_and_lie_where_ptxas_has_them(monkeypatch):
     monkeypatch.setattr(Machine, "cards", [(9, 0)])
     kernel = plait.compile(source := product(40, 24, 200), target="cuda", numerics="relaxed")
     module, target = kernel._plan.lowered(), present_target()
@@ -384,6 +385,11 @@ def test_tensor_maps_are_encoded_once_for_each_address(monkeypatch):
     for _ in range(3):
         kernel(Tensor(first, 0), Tensor(second, 0))
     assert machine.log.count("encode") == 2
+    offsets, given = parameter_offsets(kernel.source("ptx")), machine.parameters
+    assert len(given) == offsets[-1] + 8
+    # The stand-in's map starts with its array's address.
+    addresses = [given[offset : offset + 8] for offset in offsets]
+    assert addresses[:2] == addresses[2:4] and addresses[0] != addresses[1]
     assert_close(kernel, source)
 
 

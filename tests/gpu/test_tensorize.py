@@ -43,6 +43,15 @@ def test_operands_come_from_wherever_they_are(unit, intrinsic, cached, depth):
     assemble(kernel.source("ptx"))
 
 
+@pytest.mark.parametrize("suffix, fences", [("", 1), (".rs", 2)])
+def test_a_fence_stands_between_the_threads_reads_and_the_next_box(suffix, fences):
+    s, loop, runs = tiled(product(128, 32, 256), (64, 32, 16))
+    s.tensorize(loop, WGMMA + suffix)
+    s.pipeline(runs, 1)
+    code = plait.compile(s, target="cuda:sm_90a", auto=False).source("mlir")
+    assert "cp.async.bulk.tensor" in code and code.count("fence.proxy.async") == fences
+
+
 def other_product(element):
     a, b = te.placeholder((32, 64), "f16", "a"), te.placeholder((64, 64), "f16", "b")
     k = te.reduce_axis((0, 32), name="k")

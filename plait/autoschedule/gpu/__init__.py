@@ -39,16 +39,17 @@ class GpuPlanner(Planner):
         """The shared caches from which tensor cores read."""
 
     def run(self) -> None:
-        for name in reversed(
-            [stage.name for stage in self.write.program.stages if stage.reduction]
-        ):
-            root = self.write.program.nests.get(name)
-            if root and name not in self.done and self.is_plain(root) and root.stages[0].pure:
-                self._try_tensor_cores(root.stages[0])
         super().run()
         for stage in unbound_stages(self.write.scheduling):
             self.write("sequential", stage.name)
             self.write.remark([stage], "runs on one GPU thread: none of its loops could be bound")
+
+    def claim(self) -> None:
+        reductions = [stage.name for stage in self.write.program.stages if stage.reduction]
+        for name in reversed(reductions):
+            root = self.write.program.nests.get(name)
+            if root and name not in self.done and self.is_plain(root) and root.stages[0].pure:
+                self._try_tensor_cores(root.stages[0])
 
     def _try_tensor_cores(self, stage: Stage) -> None:
         write, half = self.write, half_of(self.write.program, stage)

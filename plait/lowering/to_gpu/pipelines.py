@@ -78,6 +78,18 @@ class PipelinedLoop:
         names = {alloc.buffer for alloc in self._pipeline.fills} - self._boxes.keys()
         return is_asynchronous(self._nests) and not names.isdisjoint(self._work.copies)
 
+    def _crosses_proxies(self, name: str) -> bool:
+        """Whether the threads fill what `wgmma` reads, or read what TMA is about to overwrite."""
+        tiles, lanes = self._work.tiles, self._work.lanes
+        if name not in self._boxes:
+            return name in tiles and tiles[name].has_descriptors
+        by_descriptor = {
+            nest.stage
+            for nest in (lanes.tensorized.values() if lanes else ())
+            if all(use.operand.spreads is None for use in nest.uses if use.buffer == name)
+        }
+        return any(name in s.reads and s not in by_descriptor for s in self._pipeline.loop.stages)
+
     def _in(self, trip: Affine, scope: Scope) -> Scope:
         [start] = scope.bounds(self._range).starts
         scope = scope.nested().defining(self._range.variable, start + trip)
@@ -87,11 +99,10 @@ class PipelinedLoop:
         return scope
 
     def _trip(self, trip: Affine, scope: Scope) -> None:
-        code, tiles = self._code, self._work.tiles
+        code = self._code
         if self._has_copies:
             code.ptx(wait_for_copies(self._depth - 1))
-        stored = (a.buffer for a in self._pipeline.fills if a.buffer not in self._boxes)
-        if any(name in tiles and tiles[name].has_descriptors for name in stored):
+        if any(self._crosses_proxies(alloc.buffer) for alloc in self._pipeline.fills):
             code.ptx(PROXY_FENCE)
         code.op("gpu.barrier")
         self._start(trip + self._depth, scope)

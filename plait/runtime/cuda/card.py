@@ -15,7 +15,7 @@ from plait.runtime import buffers
 from plait.runtime.cuda.context import Context, context_of
 from plait.runtime.cuda.driver import Driver
 from plait.support.errors import CallError, TargetError
-from plait.targets.device_code import DeviceCode, DeviceKernel, TensorMap
+from plait.targets.device_code import TENSOR_MAP_OFFSET, DeviceCode, DeviceKernel, TensorMap
 from plait.targets.gpu import GpuTarget, Triple
 
 _KEPT_MAPS = 64
@@ -146,4 +146,5 @@ def _with_tensor_maps(
     encoders = [
         (each.argument, lru_cache(_KEPT_MAPS)(partial(driver.encode, each))) for each in maps
     ]
-    return lambda *words: b"".join(encode(words[n]) for n, encode in encoders) + pack(*words)
+    gap = bytes(TENSOR_MAP_OFFSET)
+    return lambda *words: b"".join([gap, *(each(words[n]) for n, each in encoders), pack(*words)])

@@ -52,9 +52,7 @@ class Issue:
     def who(self, row: int = 0) -> str:
         return thread_text(self.launch, int(self.stamps[row]))
 
-    def require(
-        self, holds: ArrayLike, reason: str, kind: str = "fault"
-    ) -> None:
+    def require(self, holds: ArrayLike, reason: str, kind: str = "fault") -> None:
         """`holds` is for them all, or has a row for each thread."""
         if not np.all(holds):
             row = int(np.argwhere(~np.atleast_1d(holds))[0, 0])
