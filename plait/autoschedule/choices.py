@@ -84,6 +84,8 @@ def _doubt(usual: Value, other: Value) -> float:
 
 def sizes_near(size: int, most: int, unit: int = 1) -> list[int]:
     """Multiples of the unit, from an eighth of the size to eight times it."""
+    if not (most and unit):
+        return []
     scaled = (size * factor for factor in (0.125, 0.25, 0.5, 0.75, 1.5, 2, 4, 8))
     limit = -(-most // unit) * unit
     return sorted({min(max(round(n / unit), 1) * unit, limit) for n in scaled} - {0})

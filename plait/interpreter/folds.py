@@ -63,7 +63,7 @@ class Update:
         """The accumulator after a batch of terms. A contraction's stays in f64."""
         factors = [np.broadcast_to(f, batch + f.shape[len(batch) :]) for f in factors]
         if self.product:
-            return total + _contract(factors, len(batch))
+            return _accumulate(total, factors, batch)
         terms = factors[0].reshape(-1, *factors[0].shape[len(batch) :])
         if function := _IN_ORDER.get(self.combiner.name):
             lanes = np.broadcast_shapes(np.shape(total), terms.shape[1:])
@@ -80,6 +80,15 @@ class Update:
 
 def _has_one_use(*values: SSAValue) -> bool:
     return all(value.has_one_use() for value in values)
+
+
+def _accumulate(total: Any, factors: list[np.ndarray], batch: tuple[int, ...]) -> Any:
+    """`einsum` starts from +0, but a sum of nothing but −0 is −0."""
+    result, negative = total + _contract(factors, len(batch)), np.signbit(total)
+    if not np.any(negative & (total == 0)):
+        return result
+    signs = _contract([np.copysign(1, factor) for factor in factors], len(batch))
+    return np.where(negative & (result == 0) & (signs == -math.prod(batch)), -0.0, result)
 
 
 def _contract(factors: list[np.ndarray], summed: int) -> np.ndarray:

@@ -1,21 +1,22 @@
 """Any text gives a module or a located error, and quickly."""
 
 import random
-import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from text_fuzz import judge
+from text_fuzz.damage import damaged
+from text_fuzz.sentences import sentence
 
 from plait.dialects.base import location_of
 from plait.dialects.syntax.printer import print_module
 from plait.dialects.verify import MAX_NESTING
 from plait.parser import parse, parse_file
 from plait.parser.source import KEPT_WIDTH
-from plait.support.errors import ParseError, PlaitError
+from plait.support.errors import ParseError
 
 SAMPLES = sorted((Path(__file__).parents[1] / "lit/parser").glob("roundtrip-*.mlir"))
-TOKEN = re.compile(r'"[^"\n]*"|[%#@^]?[\w.]+|->|\S')
 
 
 def error_of(text):
@@ -100,27 +101,11 @@ def test_threads_parse_independently():
     assert printed == [str(parse(text)) for text in texts]
 
 
-def mutate(text, chance):
-    tokens = list(TOKEN.finditer(text))
-    target = chance.choice(tokens)
-    alike = [token for token in tokens if token[0][0] == target[0][0]]
-    odd = ["0", "-1", "1.5", "9" * 20, "index", "tensor<*xf32>", "[]", "{}", "\0", "%0#9", "unit"]
-    new = chance.choice(["", chance.choice(tokens)[0], chance.choice(alike)[0], chance.choice(odd)])
-    rest = "" if chance.random() < 0.05 else text[target.end() :]
-    return text[: target.start()] + new + rest
-
-
-@pytest.mark.parametrize("generic", [False, True])
-@pytest.mark.parametrize("path", SAMPLES, ids=lambda path: path.stem)
-def test_damaged_text(path, generic):
-    text, chance = print_module(parse_file(path), generic), random.Random(0)
-    for _ in range(30):
-        try:
-            printed = str(parse(mutate(text, chance)))
-        except PlaitError as error:
-            assert error.diagnostic.location is not None
-        else:
-            assert str(parse(printed)) == printed
+@pytest.mark.parametrize("make", [damaged, sentence])
+@pytest.mark.parametrize("seed", range(4))
+def test_fuzzed_text_reads_back_or_has_a_located_error(make, seed):
+    chance = random.Random(seed)
+    assert {judge(make(chance)) for _ in range(250)} == {"parsed", "refused"}
 
 
 @pytest.mark.parametrize("path", SAMPLES, ids=lambda path: path.stem)
