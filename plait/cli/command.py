@@ -25,6 +25,9 @@ def exit_status(command: Callable[[], int | None]) -> int:
     except PlaitError as error:
         print(error, file=sys.stderr)
         return 1
+    except MemoryError:
+        print(PlaitError("out of memory"), file=sys.stderr)
+        return 1
     except BrokenPipeError:
         # The reader has gone, and Python would complain when it flushes again at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -39,7 +42,7 @@ def read_source(path: str) -> Text:
     named = path != STANDARD_STREAM
     try:
         with open(path if named else 0, "rb", closefd=named) as file:
-            return Text(file.read(), path if named else "<stdin>")
+            return Text.read(file, path if named else "<stdin>")
     except OSError as error:
         raise PlaitError(f"cannot read '{path}': {error.strerror}") from None
 

@@ -51,10 +51,7 @@ def _dispatch(arguments: Sequence[str] | None) -> int | None:
     parser.add_argument("file", metavar="FILE", help=f"MLIR text, or '{STANDARD_STREAM}' for stdin")
     add_options(parser)
     options = parser.parse_intermixed_args(chosen.rest)
-    try:
-        return resolve_name(function)(options)
-    except MemoryError:
-        raise PlaitError("out of memory") from None
+    return resolve_name(function)(options)
 
 
 def _compiler_options(parser: argparse.ArgumentParser, tuning: bool = False) -> None:

@@ -13,11 +13,9 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.ir import Attribute, Operation
 
 from plait.dialects.base import ints
+from plait.dialects.limits import MOST_ELEMENTS
 from plait.dialects.shapes import compatible, is_ranked, kept_dimensions, reassociation, shape_of
 from plait.interpreter.machine import Fault, Frame, rule
-
-MOST_ELEMENTS = 2**56
-"""More than any machine holds, and few enough that NumPy can count their bytes."""
 
 
 @dataclass(frozen=True, slots=True)

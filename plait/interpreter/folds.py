@@ -83,7 +83,7 @@ def _has_one_use(*values: SSAValue) -> bool:
 
 
 def _accumulate(total: Any, factors: list[np.ndarray], batch: tuple[int, ...]) -> Any:
-    """`einsum` starts from +0, but a sum of nothing but −0 is −0."""
+    """`einsum` starts from +0, but a sum of nothing but -0 is -0."""
     result, negative = total + _contract(factors, len(batch)), np.signbit(total)
     if not np.any(negative & (total == 0)):
         return result

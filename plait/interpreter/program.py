@@ -13,6 +13,7 @@ from xdsl.ir import Operation, SSAValue
 from plait.dialects.attributes import ElementsAttr
 from plait.dialects.base import location_of, unsupported
 from plait.dialects.gpu import launched, space_of
+from plait.dialects.limits import check_sizes
 from plait.dialects.loop import is_loop_level
 from plait.dialects.scalars import numpy_type, scalar_name
 from plait.dialects.shapes import element_name
@@ -130,6 +131,7 @@ def _link(defined: dict[str, Operation], entry: str, symbols: dict[str, Any]) ->
         if op is not None and op.name == "memref.global" and _has_storage(op):
             symbols[name] = _global(name, op)
         elif op is not None and op.name in ("func.func", "gpu.func") and op.regions[0].blocks:
+            check_sizes(op)
             symbols[name] = Kernel(op) if op.name == "gpu.func" else Plan.of(op.regions[0])
             for module, kernel in (launched(u) for u in op.walk() if u.name == "gpu.launch_func"):
                 _link(_definitions(defined[module]), kernel, symbols.setdefault(module, {}))

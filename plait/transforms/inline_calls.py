@@ -24,6 +24,8 @@ from plait.support.names import Names
 from plait.transforms.patterns import OpPattern, Replacement, apply_patterns
 
 _REFERENCES = {"func.call": "callee", "func.constant": "value"}
+MOST_COPIED = 1_000_000
+"""How many ops inlining may copy into one function. Each level of calls can double them."""
 
 
 def inline_calls(module: Operation, entry: str | None = None) -> None:
@@ -104,11 +106,25 @@ def _check_calls(
                 )
             pending.append(name)
     try:
-        TopologicalSorter(calls).prepare()
+        callees_first = list(TopologicalSorter(calls).static_order())
     except CycleError as error:
         cycle = error.args[1][::-1]
         path = " calls ".join(f"@{name}" for name in cycle)
         raise unsupported(calls[cycle[-2]][cycle[-1]], f"it is recursive ({path})") from None
+    _check_growth({name: functions[name] for name in callees_first})
+
+
+def _check_growth(callees_first: dict[str, Operation]) -> None:
+    sizes: dict[str, int] = {}
+    for name, function in callees_first.items():
+        own = copied = 0
+        for op in function.walk():
+            own += 1
+            if op.name in _REFERENCES:
+                copied += sizes.get(symbol(op, _REFERENCES[op.name]), 0)
+                if copied > MOST_COPIED:
+                    raise unsupported(op, f"inlining would copy more than {MOST_COPIED:,} ops")
+        sizes[name] = own + copied
 
 
 def _beyond_inlining(functions: dict[str, Operation]) -> set[str]:

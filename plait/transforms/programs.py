@@ -10,6 +10,7 @@ from xdsl.ir import Attribute, Operation
 
 from plait.analysis.checker import check
 from plait.dialects.func import function_type
+from plait.dialects.limits import check_sizes
 from plait.dialects.loop import SCHEDULED, is_loop_level
 from plait.dialects.scalars import is_fixed
 from plait.dialects.sched import Directive, is_directive
@@ -38,8 +39,10 @@ def program_of(module: ModuleOp, entry: str) -> tuple[Program, list[Directive]]:
     if entry not in functions or not functions[entry].regions[0].blocks:
         raise VerifyError(f"there is no function @{entry}", notes=nearest(str(entry), functions))
     if is_loop_level(functions[entry]):
+        check_sizes(functions[entry])
         return _from_loops(functions[entry]), directives_for(functions[entry])
     inline_calls(module, entry)
+    check_sizes(functions[entry])
     directives = directives_for(functions[entry])
     signature = function_type(functions[entry])
     lower_fixed(module)

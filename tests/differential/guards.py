@@ -8,6 +8,8 @@ from unittest.mock import patch
 
 import numpy as np
 
+import plait
+from plait import te
 from plait.lowering import plan_memory
 from plait.runtime import buffers
 from plait.runtime.native import native
@@ -58,3 +60,11 @@ def guarding(at_end, apart):
         if apart:
             stack.enter_context(patch.object(plan_memory, "_static_buffer", lambda *_: None))
         yield
+
+
+def overrun(extra):
+    """A planted fault: runs a kernel over 21 guarded elements, and `extra` more."""
+    x = te.placeholder((te.var("n"),))
+    kernel = plait.compile(te.module([x], [te.compute(x.shape, lambda i: -x[i])]))
+    array = guarded_copy(np.ones(21, np.float32))
+    return kernel(np.lib.stride_tricks.as_strided(array, (21 + extra,))).sum()

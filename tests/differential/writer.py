@@ -83,7 +83,8 @@ class Writer(Code):
         empty = self.empty(element, sizes)
         if self.random.random() < 0.25:
             return prepared(self, self.operand(empty.shape, element))
-        fill = f"linalg.fill ins({self.constant(self.random.choice([0, 0, 1, -3]), element)} : {element})"
+        value = self.constant(self.random.choice([0, 0, 1, -3]), element)
+        fill = f"linalg.fill ins({value} : {element})"
         return self.define(self.like(empty), f"{fill} outs({empty} : {{}}) -> {{}}")
 
     def generic(self, inputs, output, maps, rank, body):

@@ -248,7 +248,7 @@ def restride_on_the_host():
     def run(grid, block, shared, words):
         signature(library["plait_restride"])(*words[:7], np.uint64(words[7:]).tobytes())
 
-    return run, 7 + 48 * 3, 0
+    return run, 7 + 48 * 3, 0, ()
 
 
 def module_from_buffer(buffer, options=(), message_handler=None):
@@ -356,6 +356,7 @@ torch = SimpleNamespace(
     Tensor=Tensor,
     current=0,
     _C=SimpleNamespace(_cuda_getCurrentRawStream=lambda card: torch.current),
+    float16="float16",
     float32="float32",
     float64="float64",
 )

@@ -169,7 +169,9 @@ def test_a_long_reduction_is_cut_into_parts(sizes):
 def test_strided_reads_go_through_shared_memory():
     for module in (transposed(512, 512), sums(4096, 512, 1), linear(512, 512, 512)):
         text = plait.compile(module, target="cuda:sm_80").source("ptx")
-        assert re.search(r"st\.shared", text) and re.search(r"ld\.shared", text)
+        assert re.search(r"st\.shared|cp\.async\.c[ag]\.shared", text) and re.search(
+            r"ld\.shared", text
+        )
 
 
 def test_strict_numerics_say_what_they_cost():

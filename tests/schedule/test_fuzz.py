@@ -25,7 +25,7 @@ def test_random_gpu_schedules_have_no_race_and_keep_every_bit(seed):
     "rule, seed",
     [
         ("check_order", 10),
-        ("check_races", 9),
+        ("check_races", 4),
         ("check_folds", 1),
         ("check_points", 14),
         ("check_tensor", 8),

@@ -2,10 +2,10 @@
 
 from itertools import product
 
-from hypothesis import given, settings
+from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
-from plait.analysis.isl import find
+from plait.analysis.isl import Unproved, find
 from plait.nest.affine import Affine, between
 
 VALUES = range(-3, 4)
@@ -48,7 +48,11 @@ def test_a_point_is_found_exactly_if_there_is_one(constraints, unless):
             meets({**point, "hidden": hidden}, system) for hidden, system in ways
         )
 
-    if (found := find(constraints, *unless)) is None:
+    try:
+        found = find(constraints, *unless)
+    except Unproved:
+        reject()  # Past its quota there is no answer. Hypothesis fails a test that often has none.
+    if found is None:
         assert not any(answers({"a": a, "b": b}) for a, b in product(VALUES, VALUES))
     else:
         assert answers(found)

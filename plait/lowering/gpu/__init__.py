@@ -17,6 +17,7 @@ from xdsl.rewriter import Rewriter
 
 from plait.dialects import gpu
 from plait.dialects.base import location_of
+from plait.dialects.limits import check_sizes
 from plait.dialects.scalars import numpy_type
 from plait.dialects.sched import is_directive
 from plait.dialects.shapes import DYNAMIC, element_name, is_memref, shape_of
@@ -78,6 +79,7 @@ def lower_written(module: Operation, entry: str) -> Written:
     inline_calls(module, entry)
     for holder in [op for op in inner_ops(module) if op.name == "gpu.module"]:
         inline_in_kernels(holder)
+    check_sizes(module)
     _refuse_directives(module)
     [function] = host_functions(module)
     end = terminator(body_of(function))
