@@ -12,6 +12,7 @@ from statistics import median
 from benchmarks.speed import prepare
 from benchmarks.workloads import Workload
 
+_TURNS = 5
 _CHILD = """
 import gc, json, os, sys, time
 from pathlib import Path
@@ -52,9 +53,9 @@ def report(workloads: Mapping[str, Workload]) -> None:
             Path(folder, name).write_text(job.source)
             weights[name] = sum(x.nbytes for x in job.module.state_dict().values())
         first = Path(__file__).parents[1] / "examples" / "matmul.mlir"
-        env = os.environ | {"PLAIT_CACHE": "on", "PLAIT_CACHE_DIR": f"{folder}/cache"}
 
-        def run(*names: str) -> list[list[float]]:
+        def run(*names: str, cache: int = 0) -> list[list[float]]:
+            env = os.environ | {"PLAIT_CACHE": "on", "PLAIT_CACHE_DIR": f"{folder}/cache{cache}"}
             command = [sys.executable, "-c", _CHILD, first, *names]
             return [
                 *map(json.loads, subprocess.check_output(command, cwd=folder, env=env).splitlines())
@@ -66,7 +67,8 @@ def report(workloads: Mapping[str, Workload]) -> None:
         cold, warm = (median(seconds for seconds, _ in run(*kernels)) for _ in range(2))
         print(f"| Median of {len(kernels)} kernels | {cold:.2f} | {warm:.3f} | | | |")
         for name in filter(weights.get, workloads):
-            [(cold, grown)], [(warm, held)] = run(name), run(name)
+            turns = [run(name, cache=n)[0] + run(name, cache=n)[0] for n in range(_TURNS)]
+            cold, grown, warm, held = map(median, zip(*turns))
             sizes = " | ".join(f"{size / 1e6:.1f}" for size in (weights[name], held, grown))
             print(f"| {name} | {cold:.2f} | {warm:.3f} | {sizes} |")
     print()

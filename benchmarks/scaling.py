@@ -66,8 +66,8 @@ def _model(sizes: list[int], rows: int = 16) -> str:
 
 
 def stages(count: int) -> str:
-    """No two layers have the same shape, so no code is shared."""
-    return _model([32 + n for n in range(count // 2 + 1)])
+    """The layers' sizes are random, so that hardly any code is shared."""
+    return _model(np.random.default_rng(0).integers(32, 256, count // 2 + 1).tolist())
 
 
 def megabytes(count: int) -> str:

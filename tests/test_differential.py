@@ -40,5 +40,5 @@ def test_a_planted_miscompile_is_caught_and_shrunk():
 
 def test_a_read_one_element_too_far_is_caught(sandbox):
     assert sandbox.call(120, overrun, 0) == -21
-    with pytest.raises(Failed, match="SIGSEGV"):
+    with pytest.raises(Failed, match="Segmentation fault"):
         sandbox.call(120, overrun, 1)

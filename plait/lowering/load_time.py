@@ -26,14 +26,10 @@ def phases(program: Program) -> Phases:
     eligible = {name for name in allocations if writers[name] == 1 and name not in updated}
     early: set[Node] = set()
     for node in program.body:
-        inner = {part.buffer for part, _ in walk([node]) if isinstance(part, Alloc)}
-        writes = node.writes - inner
-        if (
-            isinstance(node, Loop | Stage)
-            and node.reads - node.writes <= fixed
-            and writes <= eligible
-            and not _uses_symbols(node)
-        ):
+        if not isinstance(node, Loop | Stage) or not node.reads - node.writes <= fixed:
+            continue
+        writes = node.writes - {part.buffer for part, _ in walk([node]) if isinstance(part, Alloc)}
+        if writes <= eligible and not _uses_symbols(node):
             early.add(node)
             fixed |= writes
     late = [n for n in program.body if n not in early and not isinstance(n, Alloc)]

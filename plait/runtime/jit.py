@@ -45,6 +45,9 @@ class Generator:
         self._target, self._abandoned = target, False
         self._jobs: list[Background[MachineCode | None]] = []
 
+    def __len__(self) -> int:
+        return len(self._jobs)
+
     @contextmanager
     def abandoned_on_error(self) -> Iterator[None]:
         """An error drops the parts that have not begun, which would hold up the process's exit."""

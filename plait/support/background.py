@@ -2,11 +2,27 @@
 
 from __future__ import annotations
 
+import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Generic, TypeVar
 
 Result = TypeVar("Result")
+_SWITCH_SECONDS = 0.0005
+
+
+@contextmanager
+def prompt_switching() -> Iterator[None]:
+    """A thread waits for the GIL after each native call, by default for 5 ms if another is busy."""
+    if (before := sys.getswitchinterval()) < 2 * _SWITCH_SECONDS:
+        yield
+        return
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(before)
 
 
 class Background(Generic[Result]):

@@ -27,6 +27,6 @@ def deferred() -> Iterator[None]:
 
 
 def catch_up() -> None:
-    """Do the deferred work so far, at a time when this thread would only be waiting."""
+    """Do the deferred work so far: when much has just become garbage, or instead of waiting."""
     if _IS_DEFERRED.get():
         gc.collect(0)

@@ -111,7 +111,8 @@ def _check_calls(
         cycle = error.args[1][::-1]
         path = " calls ".join(f"@{name}" for name in cycle)
         raise unsupported(calls[cycle[-2]][cycle[-1]], f"it is recursive ({path})") from None
-    _check_growth({name: functions[name] for name in callees_first})
+    if any(calls.values()):
+        _check_growth({name: functions[name] for name in callees_first})
 
 
 def _check_growth(callees_first: dict[str, Operation]) -> None:

@@ -61,3 +61,10 @@ def test_bad_options(options, error, reason):
 def test_what_is_no_source_is_refused():
     with pytest.raises(plait.PlaitError, match="not bytes"):
         plait.compile(b"module {}")
+
+
+def test_a_compile_leaves_the_process_s_settings_as_they_were():
+    before = sys.getswitchinterval(), gc.isenabled()
+    x = te.placeholder((8,))
+    plait.compile(te.module([x], [te.compute((8,), lambda i: -x[i])]))
+    assert (sys.getswitchinterval(), gc.isenabled()) == before

@@ -12,6 +12,7 @@ from plait.analysis.isl import find
 from plait.analysis.reuse import reads_again
 from plait.nest.affine import Affine, between, negation
 from plait.nest.affine_maps import from_map
+from plait.nest.directory import directory
 from plait.nest.expr import index, load
 from plait.nest.storage import box, coordinates
 from plait.nest.threads import uses_hardware
@@ -180,10 +181,9 @@ def transform_layout(program: Program, name: str, index_map: AffineMap) -> tuple
         raise ScheduleError("the map must be affine, with positive constant divisors")
     _require_one_cell_each(buffer, layout)
     # What an intrinsic makes of a buffer depends on its layout, so such a nest counts as changed.
-    body = tuple(
-        replace(node) if name in node.reads | node.writes and uses_hardware(node) else node
-        for node in program.body
-    )
+    listed = directory(program)
+    changes = {node: [replace(node)] for node in listed.users([name]) if uses_hardware(node)}
+    body = listed.spliced(changes) if changes else program.body
     return with_buffers(replace(program, body=body), [replace(buffer, layout=layout)]), None
 
 
