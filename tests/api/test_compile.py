@@ -1,10 +1,14 @@
 """`plait.compile` and the kernel that it returns."""
 
+import gc
+import sys
+
 import numpy as np
 import pytest
 from samples import blur, dense, normal
 
 import plait
+from plait import te
 
 
 def test_the_source_is_never_modified():
