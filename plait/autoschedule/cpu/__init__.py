@@ -34,6 +34,8 @@ class CpuPlanner(Planner):
 
     def schedule(self, name: str) -> None:
         write, root = self.write, self.write.program.nests[name]
+        if not root.writes and root.reads <= self.constants and root.reads:
+            return  # Checks of constants run once, at load.
         if not self.is_plain(root):
             complete(write, root)
             self.remark_on_producers(name, "its loops keep the shape that they were given")
