@@ -1,12 +1,13 @@
 """What `plait.tune` gains over the automatic schedule, on the benchmark's CPU kernels.
 
 The tuner's own figures are not used: both programs are compiled afresh, and timed in turns.
+A speed-up is the median of the turns' ratios, since the machine's speed drifts between turns.
 """
 
 import argparse
 from collections.abc import Iterator
 from functools import partial
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 
 import numpy as np
 
@@ -44,8 +45,9 @@ def speedup(name: str, options: argparse.Namespace) -> float | None:
     faster = partial(plait.compile(tuned), *job.arrays)
     tolerance = 1e-4 * float(job.expected.abs().max()) * (options.numerics == "relaxed")
     np.testing.assert_allclose(faster(), automatic(), rtol=0, atol=tolerance)
-    seconds = in_turns({"automatic": automatic, "tuned": faster}, options.turns)
-    gain = seconds["automatic"] / seconds["tuned"]
+    turns = [in_turns({"automatic": automatic, "tuned": faster}, 1) for _ in range(options.turns)]
+    seconds = {key: median(turn[key] for turn in turns) for key in turns[0]}
+    gain = median(turn["automatic"] / turn["tuned"] for turn in turns)
     kept = " (same schedule)" * all(kernel.speedup == 1 for kernel in tuned.kernels)
     times = " | ".join(f"{1e3 * each:.3g}" for each in seconds.values())
     print(f"| {name} | {share:.0%} | {times} | {gain:.2f}{kept} | {tuned.status.trials} |")
@@ -58,7 +60,7 @@ def main() -> None:
     parser.add_argument("--budget", default="60s", help="for each (default: %(default)s)")
     parser.add_argument("--numerics", default="relaxed", choices=["strict", "relaxed"])
     parser.add_argument("--records", help="a file to keep the measurements in")
-    parser.add_argument("--turns", type=int, default=11)
+    parser.add_argument("--turns", type=int, default=21)
     options = parser.parse_args()
     print("| Kernel | Share of the limit | Automatic, ms | Tuned, ms | Speed-up | Trials |")
     print("|---|--:|--:|--:|--:|--:|")

@@ -16,7 +16,7 @@ from plait.autoschedule.cpu.inner import runs_down_columns, share_of_row, vector
 from plait.autoschedule.cpu.products import Tile
 from plait.autoschedule.cpu.writer import PARALLEL_WORK, CpuWriter
 from plait.autoschedule.survey import Survey
-from plait.nest.tree import Stage
+from plait.nest.tree import Access, Stage
 
 _STREAMS = 16
 """A hardware prefetcher follows about this many rows at once."""
@@ -51,6 +51,7 @@ class Contraction:
         self.packs_in_tasks = tile.packed is not None and not self.packed_ahead
         self.places: dict[str, str] = {}
         """The loops in which an operand can be copied or computed, once they are made."""
+        self._row_tiles: str | None = None
 
     @property
     def _operand_bytes(self) -> int:
@@ -139,7 +140,8 @@ class Contraction:
             write.put_last(result, stage.spatial.index(tile.lane_axis))
         self.places = {"task": task, "block": block}
         run = self._tile_for_registers(loops)
-        self._copy_rows()
+        if not self._copy_rows():
+            self._prefetch_rows()
         if tile.packed is not None:
             packed = self._pack(tile.packed, run or task)
             is_static = None not in self.survey.static.values() and not write.block
@@ -156,16 +158,32 @@ class Contraction:
             extents = dict(zip(back.stage.axes, map(self.block.__getitem__, stage.spatial)))
             vectorize_map(write, back, write.loops(result), extents)
 
-    def _copy_rows(self) -> None:
+    @property
+    def _broadcast(self) -> Access | None:
+        """A load of the other operand, if that is one buffer, which is whole before this nest."""
+        loads = {a.buffer: a for a in self.survey.loads if a.buffer != self.tile.operand.buffer}
+        return next(iter(loads.values())) if len(loads) == 1 and not self.write.block else None
+
+    def _copy_rows(self) -> bool:
         """Only a search copies the operand that is broadcast, which seldom pays."""
         write, survey = self.write, self.survey
-        others = {access.buffer for access in survey.loads} - {self.tile.operand.buffer}
-        if len(others) != 1 or write.block:
-            return
+        if not (rows := self._broadcast):
+            return False
         place = write.choose(survey.stage, "copying rows", "no", self._distinct_places())
         if place != "no":
-            copy = write.survey(write("cache_read", others.pop(), self.places[place]))
+            copy = write.survey(write("cache_read", rows.buffer, self.places[place]))
             vectorize_map(write, copy, write.loops(copy.stage.name), self._held(copy))
+        return place != "no"
+
+    def _prefetch_rows(self) -> None:
+        """Each tile starts on new rows of the operand that is broadcast. If those have left the
+        cache since the last panel, the hardware only finds them after several misses."""
+        write, survey, rows = self.write, self.survey, self._broadcast
+        if not (rows and self._row_tiles) or None in survey.static.values():
+            return
+        size, room = survey.buffer_bytes(rows), write.target.l2_bytes
+        if size > room // 2 and write.whether(survey.stage, "prefetching rows", size > 2 * room):
+            write("prefetch", rows.buffer, self._row_tiles, 1)
 
     def take_in_producers(self, is_free: Callable[[Stage], bool]) -> None:
         """Only a search computes an operand piece by piece, since the pieces overlap."""
@@ -264,6 +282,7 @@ class Contraction:
         if tile.row_axis:
             tiles, rows = write("split", loops[tile.row_axis], tile.rows)
             others, unrolled = [*others, tiles], [rows, vectors]
+            self._row_tiles = tiles if self.block[tile.row_axis] > tile.rows else None
         if len(others) > 1 and write.whether(stage, "rows of tiles outermost", False):
             others = [others[-1], *others[:-1]]
         self.places |= {"run": outside[-1]} if outside else {}

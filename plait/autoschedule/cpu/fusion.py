@@ -83,10 +83,12 @@ class Group(Members):
             self._prefetch(sliding or tile, bool(others))
 
     def _prefetch(self, loop: str, has_members: bool) -> None:
-        """Memory would idle during a tile's long arithmetic, so the next tile is fetched then."""
+        """Memory would idle during a tile's long arithmetic, so the next tile is fetched then. So
+        is a transposition's, whose rows are too many and too short for the hardware to follow."""
         write, everyone = self.write, [self.root, *self.members]
         is_static = all(None not in survey.static.values() for survey in everyone)
         is_long = sum(survey.work for survey in everyone) >= _LONG * self.root.points()
+        is_needed = (has_members and is_long) or self._is_transpose
         if write.block or not is_static:
             return
         held = {name for member in self.members for name in member.stage.writes}
@@ -98,7 +100,7 @@ class Group(Members):
         }
         large = (pair for pair in sizes.items() if pair[1] > write.target.l2_bytes // 2)
         for number, (buffer, size) in enumerate(large):
-            pays = has_members and is_long and size > 4 * write.target.l2_bytes
+            pays = is_needed and size > 4 * write.target.l2_bytes
             if write.whether(self.root.stage, f"prefetching buffer {number}", pays):
                 write("prefetch", buffer, loop, 1)
 
