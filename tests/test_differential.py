@@ -19,7 +19,7 @@ def sandbox():
 
 
 @pytest.mark.parametrize("engine", available())
-@pytest.mark.parametrize("seed", [*range(20), 80])
+@pytest.mark.parametrize("seed", [*range(20), 80, 249])
 def test_every_engine_agrees_with_the_interpreter(sandbox, seed, engine):
     assert not sandbox.call(120, difference, generate(seed), engine, seed)
 

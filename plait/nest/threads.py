@@ -122,4 +122,6 @@ class Teamwork:
         stage = terms_loop(node) if isinstance(node, Loop) and node in self.collective else None
         if stage is None or node in self.lane_roots or combiners(stage) is None:
             return None
+        if holds_blocks(node):
+            return None
         return stage if self.program.numerics == "relaxed" or not has_floats(stage) else None

@@ -161,6 +161,18 @@ def test_weights_from_beyond_the_cache_are_prefetched():
     assert "sched.prefetch" in kernel.schedule and "prefetch" in kernel.source("llvm")
 
 
+@pytest.mark.parametrize("rows, prefetched", [(512, False), (16384, True)])
+def test_the_rows_of_a_large_broadcast_operand_are_prefetched(rows, prefetched):
+    kernel = plait.compile(dense(rows, 64, 128), target=AVX512, threads=2)
+    assert ('sched.prefetch "a"' in kernel.schedule) == prefetched
+
+
+def test_a_large_transposition_prefetches_both_sides():
+    x = te.placeholder((1500, 3001), name="x")
+    kernel = scheduled(te.module([x], [te.compute((3001, 1500), lambda i, j: x[j, i], name="y")]))
+    assert all(f'sched.prefetch "{name}"' in kernel.schedule for name in "xy")
+
+
 def softmax(rows, columns):
     x, k = te.placeholder((rows, columns), name="x"), te.reduce_axis((0, columns), name="k")
     top = te.compute((rows,), lambda i: te.max(x[i, k], axis=k), name="top")

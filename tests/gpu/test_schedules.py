@@ -312,3 +312,15 @@ def test_the_automatic_mapping_gives_no_threads_to_a_loop_around_a_shared_cache(
     given = normal(32, 8)
     result = plait.compile(s, target="cuda-sim")(given)
     assert np.array_equal(result, given * 2 + given[:, ::-1] * 2)
+
+
+@pytest.mark.parametrize("dtype", ["i32", "f32", "f16"])
+def test_a_block_with_no_term_leaves_the_result_alone(dtype):
+    x = te.placeholder((te.var("n"), 0, 8), dtype, name="x")
+    k, empty, j = (te.reduce_axis((0, n), name=name) for n, name in zip(x.shape, "kej"))
+    total = te.compute((2,), lambda i: te.sum(x[k, empty, j], axis=[k, empty, j]), name="total")
+    s = plait.Schedule(te.module([x], [total]), numerics="relaxed")
+    s.bind("total.k", "block.x")
+    s.bind(s.fuse("total.e", "total.j"), "thread.x")
+    kernel = simulated(s)
+    assert kernel(np.ones((3, 0, 8), kernel.parameters[0].dtype)).tolist() == [0, 0]

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from xdsl.ir import SSAValue
 
 from plait.dialects.base import int_array
+from plait.dialects.scalars import bit_width, is_float
 from plait.lowering.to_scf.code import Code, type_of
 from plait.lowering.to_scf.memory import Place, allocate, read, write
 from plait.lowering.to_scf.scope import LANE, Lanes, Scope, Storage
@@ -16,7 +18,7 @@ from plait.nest.affine import Affine
 from plait.nest.expr import load
 from plait.nest.projection import Bounds
 from plait.nest.reductions import accumulating_in, combiners, has_floats
-from plait.nest.tree import Body, Buffer, Loop, Program, Stage
+from plait.nest.tree import Body, Buffer, Loop, Program, Stage, Store
 
 CHAINS = 4
 """How many vectors of partial results are kept, so that one addition need not wait for another."""
@@ -70,12 +72,31 @@ def reduce_across_lanes(
 
 def add_to_result(code: Code, scope: Scope, stage: Stage, totals: Sequence[SSAValue]) -> None:
     """Join a reduction's running values with the totals of some more of its terms."""
-    evaluate = Evaluator(code, scope)
+    terms = stage.binding[len(stage.axes) - len(stage.reduction) :]
+    is_shared = any(not term.variables.isdisjoint(scope.concurrent) for term in terms)
     for store, total, join in zip(scope.specialised(stage).stores, totals, combiners(stage) or ()):
-        element = store.value.type
-        running = evaluate(load(store.buffer, store.indices, element))
-        result = code.apply(join.op, (running, total), element)
-        write(code, Place(scope.storage[store.buffer], store.indices, scope), result, evaluate)
+        if is_shared:
+            # The checker has proved that only one trip has terms. The others must keep away.
+            has_terms = _differ(
+                code, total, Evaluator(code, scope)(join.identity), store.value.type
+            )
+            code.branch(has_terms, partial(_add, code, scope.nested(), store, join.op, total))
+        else:
+            _add(code, scope, store, join.op, total)
+
+
+def _add(code: Code, scope: Scope, store: Store, op: str, total: SSAValue) -> None:
+    evaluate, element = Evaluator(code, scope), store.value.type
+    running = evaluate(load(store.buffer, store.indices, element))
+    result = code.apply(op, (running, total), element)
+    write(code, Place(scope.storage[store.buffer], store.indices, scope), result, evaluate)
+
+
+def _differ(code: Code, a: SSAValue, b: SSAValue, element: str) -> SSAValue:
+    """In any bit."""
+    if is_float(element):
+        a, b = (code.apply("arith.bitcast", [each], f"i{bit_width(element)}") for each in (a, b))
+    return code.apply("arith.cmpi", (a, b), "i1", "ne")
 
 
 def _joined(code: Code, vector: SSAValue, op: str, element: str, width: int) -> SSAValue:

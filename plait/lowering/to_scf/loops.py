@@ -192,6 +192,8 @@ class Nests:
         )
 
     def trip(self, loop: Loop, scope: Scope) -> None:
+        if loop.kind == "parallel" or loop.is_bound:
+            scope = scope.but(concurrent=scope.concurrent.union(loop.variables))
         advance(self.code, scope, loop.variables[-1])
         scope = emit_prefetches(self.code, scope, loop, self.serial, self.target)
         if loop.kind == "unroll":

@@ -91,6 +91,8 @@ class Scope:
     streams: tuple[Stream, ...] = ()
     unrolled: frozenset[str] = frozenset()
     """The counters of the unrolled loops around here."""
+    concurrent: frozenset[str] = frozenset()
+    """The variables of the parallel and bound loops around here."""
     detours: int = 0
     """How many times the path here took the general version of a loop body."""
     untested: tuple[Affine, ...] = ()
