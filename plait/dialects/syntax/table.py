@@ -395,6 +395,12 @@ _format("gpu.memcpy memset", f"{_ASYNC} %x, %y : type(x), type(y) {{}}")
 _format("gpu.wait", f"{_ASYNC} {{}}")
 _format("gpu.host_register host_unregister", "%x {} : type(x)")
 _format("gpu.set_default_device", "{} %x")
+_format(
+    "nvvm.inline_ptx",
+    "$ptxCode:string (?ro(%read+ : types(read))?) (?rw(%updated+ : types(updated))?)"
+    f"(?, predicate = %predicate?) {{}} {_RESULTS}",
+    segmented=True,
+)
 
 _shape("te.compute", "te_compute", "name axes")
 _shape("te.reduce", "te_reduce", "axes")
