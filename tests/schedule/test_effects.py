@@ -328,3 +328,13 @@ def test_a_schedule_can_be_appended_to_a_file():
     kernel = plait.compile(blur(64, 64))
     again = plait.compile(f"{blur(64, 64)}\n{kernel.schedule}", auto=False)
     assert again.source("mlir") == kernel.source("mlir")
+
+
+def test_a_loop_around_a_parallel_one_is_unrolled(capfd):
+    x = te.placeholder((12, 40), name="x")
+    s = plait.Schedule(te.module([x], [te.compute(x.shape, lambda i, j: -x[i, j], name="y")]))
+    s.unroll("y.i")
+    s.parallel("y.j")
+    kernel = assert_same_bits(s, threads=2)
+    assert kernel.source("llvm").count("call void @plait_parallel") == 12
+    assert not capfd.readouterr().err

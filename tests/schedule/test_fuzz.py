@@ -21,6 +21,12 @@ def test_random_gpu_schedules_have_no_race_and_keep_every_bit(seed):
     assert not tally.failures, tally.failures[0]
 
 
+@pytest.mark.parametrize("seed, schedules", [(70, 8), (73, 9)])
+def test_a_pipeline_s_rescheduled_fill_waits_for_the_last_run_s_readers(seed, schedules):
+    tally = run_program(seed, schedules, gpu=True)
+    assert not tally.failures, tally.failures[0]
+
+
 @pytest.mark.parametrize(
     "rule, seed",
     [

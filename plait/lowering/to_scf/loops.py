@@ -214,7 +214,7 @@ class Nests:
             )
         elif loop.kind == "vector" and depth == len(loop.ranges) - 1:
             self._vector(loop, variable, bounds, scope)
-        elif span and loop.kind == "unroll" and _shares_rings(loop, span[1], scope):
+        elif span and loop.kind == "unroll" and _is_unrolled_here(loop, span[1], scope):
             for value in (span[0] + trip for trip in range(span[1])):
                 inside = scope.nested().defining(variable, value)
                 guarded(self.code, inside, bounds.constraints(value), inner)
@@ -378,6 +378,12 @@ class Nests:
             scope = scope.nested().counting(counter, Bounds((), tuple(e + 1 for e in strips.ends)))
             scope.values[Affine.of(counter)] = self.code.extreme("minsi", strips.ends, scope)
             guarded(self.code, scope, [Affine.of(counter)], partial(vector, first))
+
+
+def _is_unrolled_here(loop: Loop, trips: int, scope: Scope) -> bool:
+    """A parallel loop may fail, and with that way out LLVM cannot count the trips around it."""
+    inner = (node for node, _ in walk(loop.body) if isinstance(node, Loop))
+    return any(each.kind == "parallel" for each in inner) or _shares_rings(loop, trips, scope)
 
 
 def _shares_rings(loop: Loop, trips: int, scope: Scope) -> bool:

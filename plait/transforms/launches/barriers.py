@@ -63,7 +63,8 @@ class Barriers:
         if isinstance(node, Loop) and node.depth:
             # Its first trips are loaded before it starts.
             fills = self._work.pipelines[node].fills.values()
-            return [touch._replace(team=None) for fill in fills for touch in self._touches(fill)]
+            stages = (stage for fill in fills for stage in fill.stages)
+            return [touch._replace(team=None) for stage in stages for touch in self._touches(stage)]
         if not self._is_atom(node):
             tested = [node.flag, _STATUS] if isinstance(node, If) else []
             return [_Touch(name, False, None) for name in tested]
