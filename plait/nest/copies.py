@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from plait.nest.affine import Affine
-from plait.nest.projection import Bounds
 from plait.nest.tree import Alloc, Let, Loop, Node, Path, Program, Stage, walk
 from plait.support.diagnostics import note
 from plait.support.errors import ScheduleError
@@ -63,9 +62,7 @@ def _copy(alloc: Alloc, root: Loop) -> Copy | None:
         or any(size.terms for size in alloc.extents or ())
     ):
         return None
-    bounds = (
-        c for r in ranges for c in Bounds(r.starts, r.ends).constraints(Affine.of(r.variable))
-    )
+    bounds = (constraint for range in ranges for constraint in range.constraints)
     return Copy(alloc, root, stage, tuple(r.variable for r in ranges), (*bounds, *stage.guards))
 
 

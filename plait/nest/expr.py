@@ -13,12 +13,12 @@ Expressions have no effects and cannot fail: what may fail is tested before, by 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 from weakref import WeakValueDictionary
 
 from plait.dialects.scalars import bit_width, is_float
-from plait.nest.affine import Affine
+from plait.nest.affine import Affine, negation
 
 AFFINE_TYPES = ("index", "i64")
 _NOTHING: frozenset[str] = frozenset()
@@ -114,11 +114,19 @@ def postorder(roots: Iterable[Expr], enter: Callable[[Expr], object] = bool) -> 
             stack.extend((arg, False) for arg in reversed(expr.args))
 
 
+def substituted(root: Expr, changes: Mapping[Expr, Expr]) -> Expr:
+    """The expression with other nodes in the place of some, and no folding."""
+    new = dict(changes)
+    for expr in postorder([root], lambda expr: expr not in changes):
+        new[expr] = node(expr.op, (new[arg] for arg in expr.args), expr.type, expr.attribute)
+    return new[root]
+
+
 def conjuncts(condition: Expr, truth: bool = True) -> list[Affine]:
     """Affine constraints that must hold for the condition to have this truth value."""
     joiner = "arith.andi" if truth else "arith.ori"
     parts = postorder([condition], lambda part: part.op in (joiner, "holds"))
-    return [p.attribute if truth else -p.attribute - 1 for p in parts if p.op == "holds"]
+    return [p.attribute if truth else negation(p.attribute) for p in parts if p.op == "holds"]
 
 
 def guarded_loads(roots: Sequence[Expr]) -> list[tuple[Expr, tuple[Affine, ...]]]:

@@ -128,9 +128,9 @@ class _Lister:
         axes = {axis: value.substitute(values) for axis, value in stage.bound_axes.items()}
         show = Notation({**values, **axes})
         for check in stage.checks:
-            message = check.message[:_LONGEST_MESSAGE] + "…" * bool(
-                check.message[_LONGEST_MESSAGE:]
-            )
+            message = check.message
+            if len(message) > _LONGEST_MESSAGE:
+                message = f"{message[:_LONGEST_MESSAGE]}…"
             code = f'assert {show.value(check.condition)}, "{message}"'
             yield Line(stage, depth, code, "" if stage.internal else stage.name)
         for store in stage.stores:

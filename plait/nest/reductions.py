@@ -28,8 +28,10 @@ _UPDATES: dict[str, tuple[str, tuple[int, ...]]] = {
     "arith.subi": ("addi", (0,)),
 } | {
     f"arith.{name}": (name, (0, 1))
-    for names in ("addf mulf maximumf minimumf maxnumf minnumf", "addi muli andi ori xori")
-    for name in [*names.split(), "maxsi", "minsi", "maxui", "minui"]
+    for name in (
+        *("addf", "mulf", "maximumf", "minimumf", "maxnumf", "minnumf"),
+        *("addi", "muli", "andi", "ori", "xori", "maxsi", "minsi", "maxui", "minui"),
+    )
 }
 
 

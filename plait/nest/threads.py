@@ -7,15 +7,14 @@ each trip fills a whole cache of its own; as all those are equal, the threads fi
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 
-from plait.nest.affine import Affine
 from plait.nest.copies import Copy, copies_of, pipeline_of
 from plait.nest.facts import Facts
 from plait.nest.reductions import combiners, has_floats
 from plait.nest.tensor_cores.fragments import Lanework
 from plait.nest.tensor_cores.tiles import Tile, tiles_of
-from plait.nest.tree import Alloc, Loop, Node, Path, Program, Stage, walk
+from plait.nest.tree import Alloc, Loop, Node, Path, Program, Stage, variables_of, walk
 
 
 def thread_loops(path: Iterable[Node]) -> list[Loop]:
@@ -41,27 +40,23 @@ def allocated_in(node: Node) -> set[str]:
 
 def variables_in(root: Node) -> set[str]:
     """All that decides which points run, and where their elements are kept."""
-
-    def parts() -> Iterator[Affine]:
-        for node, _ in walk([root]):
-            if isinstance(node, Loop):
-                yield from (bound for r in node.ranges for bound in (*r.starts, *r.ends))
-            elif isinstance(node, Stage):
-                yield from (*node.binding, *node.guards)
-            elif isinstance(node, Alloc):
-                yield from (*(node.origin or ()), *(node.extents or ()))
-
-    return {variable for part in parts() for variable in part.variables}
+    found = set[str]()
+    for node, _ in walk([root]):
+        if isinstance(node, Loop):
+            found |= node.limit_variables
+        elif isinstance(node, Stage):
+            found |= variables_of((*node.binding, *node.guards))
+        elif isinstance(node, Alloc):
+            found |= variables_of((*(node.origin or ()), *(node.extents or ())))
+    return found
 
 
 def terms_loop(loop: Loop) -> Stage | None:
     """The loop's one stage, if the loop and all inside it only add terms to one element."""
-    nodes = [node for node, _ in walk([loop])]
-    *loops, stage = nodes
+    *loops, stage = (node for node, _ in walk([loop]))
     if not isinstance(stage, Stage) or not stage.reduction:
         return None
-    element = stage.binding[: len(stage.axes) - len(stage.reduction)]
-    moving = {variable for axis in element for variable in axis.variables}
+    moving = stage.element_variables
     only_terms = all(isinstance(n, Loop) and moving.isdisjoint(n.variables) for n in loops)
     return stage if only_terms else None
 

@@ -238,10 +238,8 @@ class _Writer:
             known[key], groups[number] = self._map(results)
         known |= _options(alloc, loop.ALLOC_OPTIONS)
         type = _type("memref", buffer.element, storage_shape(buffer, alloc))
-        operands, known = (
-            [value for group in groups for value in group],
-            known | segment_sizes(*groups),
-        )
+        known |= segment_sizes(*groups)
+        operands = [value for group in groups for value in group]
         self.buffers[buffer.name] = self._define("loop.alloc", buffer.name, operands, type, known)
 
     def _loop(self, node: Loop) -> None:

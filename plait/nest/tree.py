@@ -12,7 +12,7 @@ it, and symbols (an argument's dynamic size, or what a `Let` defines), which sta
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain
 from typing import Any, Literal
@@ -23,11 +23,17 @@ from plait.nest.affine import Affine
 from plait.nest.expr import Expr, guarded_loads, load
 from plait.nest.facts import Facts
 from plait.nest.folding import rewrite
-from plait.support.diagnostics import Location
+from plait.nest.projection import Bounds
+from plait.support.diagnostics import Location, note
+from plait.support.errors import ScheduleError
 
 Binding = Literal["block.x", "block.y", "block.z", "thread.x", "thread.y", "thread.z", "threads"]
 """An axis of a GPU's grid or of its blocks, or else all the threads of a block, in turns."""
 LoopKind = Literal["serial", "unroll", "vector", "parallel"] | Binding
+
+
+def variables_of(expressions: Iterable[Affine]) -> frozenset[str]:
+    return frozenset[str]().union(*(expression.variables for expression in expressions))
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,6 +126,25 @@ class Stage:
     @property
     def spatial(self) -> tuple[str, ...]:
         return self.axes[self.context : len(self.axes) - len(self.reduction)]
+
+    @property
+    def is_copy(self) -> bool:
+        return self.role in ("copy_in", "copy_out")
+
+    @property
+    def context_variables(self) -> frozenset[str]:
+        """The variables of the loops that it merely stands in."""
+        return variables_of(self.binding[: self.context])
+
+    @property
+    def element_variables(self) -> frozenset[str]:
+        """The loops' variables that move any axis but the reduction's."""
+        return variables_of(self.binding[: len(self.axes) - len(self.reduction)])
+
+    @property
+    def term_variables(self) -> frozenset[str]:
+        """The loops' variables that move the reduction's axes."""
+        return variables_of(self.binding[len(self.axes) - len(self.reduction) :])
 
     @cached_property
     def expressions(self) -> tuple[Expr, ...]:
@@ -252,6 +277,14 @@ class Range:
     starts: tuple[Affine, ...] = ()
     ends: tuple[Affine, ...] = ()
 
+    @property
+    def bounds(self) -> Bounds:
+        return Bounds(self.starts, self.ends)
+
+    @property
+    def constraints(self) -> list[Affine]:
+        return self.bounds.constraints(Affine.of(self.variable))
+
 
 @dataclass(frozen=True, eq=False)
 class Loop(_Parent):
@@ -282,6 +315,11 @@ class Loop(_Parent):
         return tuple(range.variable for range in self.ranges)
 
     @property
+    def limit_variables(self) -> frozenset[str]:
+        """The variables that its bounds depend on."""
+        return variables_of(bound for r in self.ranges for bound in (*r.starts, *r.ends))
+
+    @property
     def on_blocks(self) -> bool:
         return self.kind.startswith("block")
 
@@ -305,7 +343,7 @@ class Loop(_Parent):
     @property
     def name(self) -> str:
         """One name that it answers to. A stage's variables start with the stage's name."""
-        stages = sorted(self.stages, key=lambda s: (s.internal, s.role.startswith("copy"), s.pure))
+        stages = sorted(self.stages, key=lambda s: (s.internal, s.is_copy, s.pure))
         own = (s for s in stages if self.variables[0].startswith((f"{s.name}.", f"{s.name}/")))
         owner = next((stage.name for stage in chain(own, stages)), "")
         return f"{owner}.{self.label_for(owner)}"
@@ -408,7 +446,7 @@ class Program:
     reordered: tuple[str, ...] = ()
     """The stages whose float reductions a directive reordered."""
     derived: bool = False
-    location: Location | None = field(default=None)
+    location: Location | None = None
 
     @cached_property
     def stages(self) -> tuple[Stage, ...]:
@@ -419,6 +457,11 @@ class Program:
         while source := self.buffers[buffer].caches:
             buffer = source
         return buffer
+
+    def require_relaxed(self, change: str) -> None:
+        """Refuse a change to float rounding, in these words, unless the numerics allow it."""
+        if self.numerics != "relaxed":
+            raise ScheduleError(change, notes=[note('numerics="relaxed" allows that')])
 
     @cached_property
     def nests(self) -> Mapping[str, Node]:

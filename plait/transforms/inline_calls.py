@@ -71,17 +71,15 @@ def inline_in_kernels(holder: Operation) -> None:
 
 
 def called_functions(module: Operation) -> list[Operation]:
-    names = {symbol(op, _REFERENCES[op.name]) for op in module.walk() if op.name in _REFERENCES}
+    names = references_in(module)
     return [
         op for op in inner_ops(module) if op.name == "func.func" and data(op, "sym_name") in names
     ]
 
 
-def references_in(function: Operation) -> dict[str, Operation]:
-    """The functions that one names, each with an op that names it."""
-    return {
-        symbol(op, _REFERENCES[op.name]): op for op in function.walk() if op.name in _REFERENCES
-    }
+def references_in(root: Operation) -> dict[str, Operation]:
+    """The functions that are named inside it, each with an op that names it."""
+    return {symbol(op, _REFERENCES[op.name]): op for op in root.walk() if op.name in _REFERENCES}
 
 
 def _check_calls(

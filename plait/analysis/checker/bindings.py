@@ -78,8 +78,7 @@ def _check_grid(loop: Loop, path: Path, work: Teamwork) -> None:
 
 
 def _require_steady(loop: Loop, outer: Loop, what: str) -> None:
-    bounds = (bound for range in loop.ranges for bound in (*range.starts, *range.ends))
-    if any(not bound.variables.isdisjoint(outer.variables) for bound in bounds):
+    if not loop.limit_variables.isdisjoint(outer.variables):
         raise ScheduleError(f"{what} depends on {outer.name}, through the bounds of {loop.name}")
 
 

@@ -96,6 +96,3 @@ class Context:
         family = {name for name in self.buffers if self.root(name) == buffer}
         stages = (user.stage for user in self.users(family))
         return any(s.role == "compute" and not s.pure and s.writes & family for s in stages)
-
-    def moves_data_only(self, statement: Statement) -> bool:
-        return statement.stage.role in ("copy_in", "copy_out")

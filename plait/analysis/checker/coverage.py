@@ -26,7 +26,7 @@ def check_points(context: Context, statement: Statement) -> None:
     _check_storage(context, statement)
     if stage.role == "update":
         _check_terms(context, statement)
-    elif not (stage.pure or context.moves_data_only(statement)):
+    elif not (stage.pure or stage.is_copy):
         _check_complete(statement)
         for other, order in earlier(statement, statement, 0, False):
             same = equal(view.axes.values(), other.axes.values())

@@ -30,8 +30,7 @@ def check_scopes(context: Context, statement: Statement) -> None:
 def check_lifetime(context: Context, writer: Statement) -> None:
     """A tensor that is computed inside the source's loops has new values in each trip, so neither
     it nor a cache of it may outlive one. The other rules take each element for one value."""
-    stage = writer.stage
-    moving = {v for axis in stage.binding[: stage.context] for v in axis.variables}
+    stage, moving = writer.stage, writer.stage.context_variables
     depth = max((n + 1 for n, own in enumerate(writer.levels) if own.variable in moving), default=0)
     roots = set(map(context.root, stage.writes))
     for buffer in (name for name in context.buffers if depth and context.root(name) in roots):
@@ -51,7 +50,7 @@ def check_tensor(context: Context, buffer: str) -> None:
         updates = [writer for writer in writers if writer.stage.role == "update"]
         starts = [writer for writer in writers if writer not in updates]
         for reader in users if writers else ():
-            if reader in updates or (context.moves_data_only(reader) and not reader.stage.pure):
+            if reader in updates or (reader.stage.is_copy and not reader.stage.pure):
                 continue
             if context.place(writers[-1])[0] < context.place(reader)[0]:
                 continue  # What outlives its nest is complete, by the rule on points.
@@ -83,10 +82,8 @@ def check_written(
     ways = []
     for writer in writers:
         if (shared := writer.vouches_from(reader, scope)) is not None:
-            write, in_text = (
-                writer.accesses(buffers, True)[0],
-                context.place(writer) < context.place(reader),
-            )
+            write = writer.accesses(buffers, is_write=True)[0]
+            in_text = context.place(writer) < context.place(reader)
             for view, order in earlier(reader, writer, shared, in_text):
                 ways.append([*view.constraints, *order, *equal(element, view.element(write))])
     # The first way nearly always settles it, and is far cheaper to ask about alone.

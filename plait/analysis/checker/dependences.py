@@ -23,7 +23,7 @@ from plait.analysis.checker.statements import (
 from plait.analysis.isl import Point, Unproved, find
 from plait.nest.affine import Affine
 from plait.nest.threads import terms_loop
-from plait.nest.tree import Access, Alloc, Loop, Node, Program
+from plait.nest.tree import Access, Alloc, Loop, Node, Program, variables_of
 
 
 def _conflicts(a: Statement, b: Statement, buffers: Sequence[str]) -> list[tuple[Access, Access]]:
@@ -64,7 +64,7 @@ def _keeps_source_order(a: Statement, b: Statement, in_text: bool) -> bool:
 def check_order(context: Context, buffer: str) -> None:
     """For a buffer that is updated in place. An access to one of its caches counts as its own."""
     family = [name for name in context.buffers if context.root(name) == buffer]
-    users = [s for s in context.users(family) if not context.moves_data_only(s)]
+    users = [s for s in context.users(family) if not s.stage.is_copy]
     if not context.is_updated(buffer):
         return
     for a, b in product(users, users):
@@ -171,7 +171,7 @@ def check_guarding(context: Context) -> None:
     any of which may rely on it. Checks in other nests are never passed by a directive."""
     checks = [statement for statement in context.changed if statement.stage.checks]
     for check, later in product(checks, context.changed):
-        if later.stage.serial <= check.stage.serial or context.moves_data_only(later):
+        if later.stage.serial <= check.stage.serial or later.stage.is_copy:
             continue
         in_text = context.place(later) < context.place(check)
         if _keeps_source_order(check, later, in_text) or _is_merged_in(check, later):
@@ -198,5 +198,5 @@ def _is_merged_in(check: Statement, later: Statement) -> bool:
     """Whether they share a loop that the source had around the check alone. What comes after such a
     loop never relies on a check inside it."""
     own = (axis for name, axis in check.view.axes.items() if name not in later.stage.axes)
-    moving = {variable for axis in own for variable in axis.variables}
+    moving = variables_of(own)
     return any(level.variable in moving for level in check.levels[: common_depth(check, later)])

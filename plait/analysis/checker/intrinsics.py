@@ -14,13 +14,12 @@ from plait.analysis.checker.context import Illegal
 from plait.analysis.checker.dependences import carried
 from plait.analysis.checker.statements import Statement, element_text, equal, statements_of
 from plait.analysis.isl import find
-from plait.dialects.scalars import is_float
 from plait.nest.affine import Affine, between, negation
+from plait.nest.reductions import has_floats
 from plait.nest.tensor_cores.fragments import Lanework
 from plait.nest.tensor_cores.matching import Tensorized, Use
 from plait.nest.threads import Teamwork, uses_hardware
-from plait.nest.tree import Loop, Node, Program, Stage, walk
-from plait.support.diagnostics import note
+from plait.nest.tree import Loop, Node, Program, walk
 from plait.support.errors import ScheduleError
 
 
@@ -29,10 +28,10 @@ def check_intrinsics(root: Node, program: Program) -> list[str]:
     if not uses_hardware(root) or (lanes := (work := Teamwork(root, program)).lanes) is None:
         return []
     stages = [*(nest.stage for nest in lanes.tensorized.values()), *lanes.folds.values()]
-    regrouped = [stage for stage in stages if any(is_float(s.value.type) for s in stage.stores)]
-    if regrouped and program.numerics != "relaxed":
+    regrouped = list(filter(has_floats, stages))
+    if regrouped:
         message = f"tensor cores add the terms of {regrouped[0].name} in an order of their own"
-        raise ScheduleError(message, notes=[note('numerics="relaxed" allows that')])
+        program.require_relaxed(message)
     if checking := next((stage for stage in root.stages if stage.checks), None):
         message = f"a lane that failed a check of {checking.name} would leave the others waiting"
         raise ScheduleError(message)
@@ -54,8 +53,7 @@ def _check_lanes(loop: Loop, lanes: Lanework, root: Node, program: Program) -> N
         raise ScheduleError(f"{loop.name} is vectorized, but a warp's lanes share its work")
     if loop in spread and (held := next((each for each in inside if each.intrinsic), None)):
         raise ScheduleError(f"the lanes share the trips of {loop.name}, and all run {held.name}")
-    bounds = (bound for range in loop.ranges for bound in (*range.starts, *range.ends))
-    varies = any(not bound.variables.isdisjoint(lanes.spread) for bound in bounds)
+    varies = not loop.limit_variables.isdisjoint(lanes.spread)
     if varies and spread and loop not in spread:
         raise ScheduleError(f"the lanes would make different trips of {loop.name}")
     watched = loop.writes if loop in spread else loop.writes - lanes.fragments.keys()
@@ -97,10 +95,9 @@ def _written(
 
 
 def _overhang(nest: Tensorized, element: str) -> Illegal:
-    stage: Stage = nest.stage
     return Illegal(
         f"the nest is not {nest.intrinsic.name}: it stops short of a whole instruction",
-        stage,
+        nest.stage,
         f"the instruction would add terms to {element} that the nest does not",
         "only the last tile of a cache may be partial, so split by multiples of its sizes",
     )

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from plait.nest.facts import Facts
-from plait.nest.projection import Bounds
-from plait.nest.tree import Alloc, Case, Let, Loop, Node, Parent, While, walk
+from plait.nest.threads import allocated_in
+from plait.nest.tree import Case, Let, Loop, Node, Parent, While
 from plait.support.diagnostics import note
 from plait.support.errors import ScheduleError
 
@@ -38,8 +38,7 @@ def _check_loop(loop: Loop, facts: Facts, vector: str | None, copies: int) -> No
     if vector and loop.kind in ("vector", "parallel"):
         raise ScheduleError(f"the {loop.kind} loop {name} is inside the vector loop {vector}")
     for buffer, _ in loop.prefetches:
-        inner = {node.buffer for node, _ in walk([loop]) if isinstance(node, Alloc)}
-        if buffer not in (loop.reads | loop.writes) - inner:
+        if buffer not in (loop.reads | loop.writes) - allocated_in(loop):
             raise ScheduleError(
                 f"{name} prefetches {buffer}, which does not outlive a trip that uses it"
             )
@@ -47,7 +46,7 @@ def _check_loop(loop: Loop, facts: Facts, vector: str | None, copies: int) -> No
             raise ScheduleError(f"{name} prefetches, and cannot do so in the lanes of a vector")
     for range in loop.ranges:
         if loop.kind == "unroll":
-            span = Bounds(range.starts, range.ends).span(facts)
+            span = range.bounds.span(facts)
             advice = [note("split it, and unroll the inner part")]
             if span is None:
                 raise ScheduleError(

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from plait.analysis.isl import Point
 from plait.nest.affine import Affine
-from plait.nest.projection import Bounds
-from plait.nest.tree import Access, Alloc, Body, Let, Loop, Node, Parent, Stage, While
+from plait.nest.tree import Access, Alloc, Body, Let, Loop, Node, Parent, Stage, While, variables_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +87,7 @@ class Statement:
         gaps = [gap and gap % folds[n] if n in folds else gap for n, gap in enumerate(apart)]
         return equal(gaps, [Affine(0)] * len(gaps))
 
-    def accesses(self, buffers: Iterable[str], is_write: bool | None = None) -> list[Access]:
+    def accesses(self, buffers: Container[str], is_write: bool | None = None) -> list[Access]:
         return [
             a for a in self.stage.accesses if a.buffer in buffers and is_write in (None, a.is_write)
         ]
@@ -100,7 +99,7 @@ class Statement:
     def vouches_from(self, reader: Statement, scope: int) -> int | None:
         """How many levels it must share with a reader, for its points to be certain to have run.
         In another trip, a branch may have gone the other way, and a symbol had another value."""
-        used = {v for part in (*self.view.constraints, *self.stage.binding) for v in part.variables}
+        used = variables_of((*self.view.constraints, *self.stage.binding))
         symbols = (
             n + 1 for n, own in enumerate(self.levels) if not own.counts and own.variable in used
         )
@@ -176,8 +175,7 @@ def statements_of(root: Node, outside: Held) -> list[Statement]:
                     inner = (*levels, Level(node.variable, (Affine.of(node.variable),)))
                 case Loop():
                     for r in node.ranges:
-                        bounds = Bounds(r.starts, r.ends).constraints(Affine.of(r.variable))
-                        inner = (*inner, Level(r.variable, tuple(bounds), node))
+                        inner = (*inner, Level(r.variable, tuple(r.constraints), node))
             if isinstance(node, Parent):
                 for side, child in enumerate(node.bodies):
                     taken = (

@@ -172,8 +172,7 @@ class Lanework:
             raise ScheduleError(f"two loops of {stage.name} would each need the same lanes")
         if kept and kept != stage.writes:
             raise ScheduleError(f"{stage.name} would write both registers and memory")
-        element = stage.binding[: len(stage.axes) - len(stage.reduction)]
-        moving = {variable for axis in element for variable in axis.variables}
+        moving = stage.element_variables
         for loop in self.spread_loops(path) if stage.reduction else ():
             if moving.isdisjoint(self.spread.keys() & loop.variables):
                 inside = path[path.index(loop) :]

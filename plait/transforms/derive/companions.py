@@ -25,6 +25,7 @@ from plait.nest.tree import (
     Range,
     Stage,
     Store,
+    variables_of,
     walk,
     with_bodies,
 )
@@ -38,7 +39,7 @@ def with_companions(root: Node, program: Program) -> Body:
     for node, path in placed:
         if isinstance(node, Stage) and node.init is not None:
             loops = _loops(path)
-            folded = _variables(node.binding[len(node.axes) - len(node.reduction) :])
+            folded = node.term_variables
             depth = next(
                 (n for n, loop in enumerate(loops) if not folded.isdisjoint(loop.variables)),
                 len(loops),
@@ -78,10 +79,6 @@ def _loops(path: Path) -> list[Loop]:
     return [parent for parent in path if isinstance(parent, Loop)]
 
 
-def _variables(expressions: Sequence[Affine]) -> frozenset[str]:
-    return frozenset[str]().union(*(expression.variables for expression in expressions))
-
-
 def _initialisation(
     stage: Stage, depth: int, scopes: dict[str, list[Loop]], program: Program
 ) -> Stage:
@@ -92,8 +89,7 @@ def _initialisation(
         return buffer
 
     kept = len(stage.axes) - len(stage.reduction)
-    used = _variables(stage.binding[:kept])
-    dropped = _variables(stage.binding[kept:]) - used
+    dropped = stage.term_variables - stage.element_variables
     return replace(
         stage,
         role="init",
@@ -121,7 +117,7 @@ def _copy_in(out: Stage) -> Stage:
 
 def _mirrored(stage: Stage, loops: Sequence[Loop], suffix: str) -> Node:
     """The stage inside fresh copies of those of the loops that it depends on."""
-    used = _variables(stage.binding)
+    used = variables_of(stage.binding)
     names = {v: f"{v}/{suffix}" for loop in loops for v in loop.variables if v in used}
     values = {old: Affine.of(new) for old, new in names.items()}
     nest: Node = replace(

@@ -72,7 +72,7 @@ def _is_in_place(stage: Stage, path: Path) -> bool:
     return (
         around == [(axis,) for axis in stage.axes]
         and stage.binding == tuple(map(Affine.of, stage.axes))
-        and not stage.role.startswith("copy")
+        and not stage.is_copy
         and not any(isinstance(node, Case) for node in path)
     )
 

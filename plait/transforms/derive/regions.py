@@ -122,10 +122,7 @@ class Regions:
 
     def _limits(self, loops: Iterable[Loop]) -> list[Affine]:
         """The loops' bounds, as constraints."""
-        ranges = (range for loop in loops for range in self.ranges(loop))
-        return [
-            c for r in ranges for c in Bounds(r.starts, r.ends).constraints(Affine.of(r.variable))
-        ]
+        return [c for loop in loops for range in self.ranges(loop) for c in range.constraints]
 
     def _box(self, attached: Attached) -> list[Span]:
         """The box of the buffer that decides what is attached here, in one iteration."""

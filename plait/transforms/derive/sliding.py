@@ -14,7 +14,6 @@ from typing import NamedTuple
 
 from plait.nest.affine import Affine, negation, normalized, solved_for
 from plait.nest.facts import weeded
-from plait.nest.projection import Bounds
 from plait.nest.tree import (
     Alloc,
     Attached,
@@ -58,7 +57,7 @@ def window_of(regions: Regions, attached: Attached) -> Window | None:
         return refuse("the loop is fused")
     [range], spans, facts = regions.ranges(loop), regions.box(attached), regions.facts(site.loops)
     variable = range.variable
-    trips = Bounds(range.starts, range.ends).span(regions.facts(site.loops[:-1]))
+    trips = range.bounds.span(regions.facts(site.loops[:-1]))
     if trips and trips[1] < 2:
         return refuse("it has no second trip")
     bounds = [[b for side in span.bounds.tightened(facts) for b in side] for span in spans]
@@ -102,7 +101,7 @@ def slid(nest: Body, window: Window, name: str, program: Program) -> Body:
     root, variable = program.root(min(own.writes)), Affine.of(window.range.variable)
 
     def is_new(stage: Stage) -> Affine | None:
-        writes_back = stage.role.startswith("copy") and not stage.pure
+        writes_back = stage.is_copy and not stage.pure
         if stage.name != name and not (writes_back and root in map(program.root, stage.writes)):
             return None
         if window.axis is None:
@@ -163,7 +162,7 @@ def relocated(regions: Regions) -> Body | None:
             continue
         loop = site.loops[-1]
         range = regions.ranges(loop)[0]
-        trips = Bounds(range.starts, range.ends).span(regions.facts(site.loops[:-1]))
+        trips = range.bounds.span(regions.facts(site.loops[:-1]))
         if len(loop.ranges) > 1 or trips is None or trips[1] > 1:
             continue
         owners = (stage for stage in loop.stages if loop in regions.sites[stage].own_loops)

@@ -19,9 +19,8 @@ from plait.nest.expr import Expr, constant, index, load, node, postorder
 from plait.nest.facts import Facts
 from plait.nest.folding import rewrite
 from plait.nest.tree import Alloc, Buffer, Program, Stage, Store, perfect_nest, swapped
-from plait.support.diagnostics import note
 from plait.support.errors import ScheduleError
-from plait.transforms.directives.lookup import find_stage, fresh_name, with_buffers
+from plait.transforms.directives.lookup import find_stage, fresh_name, replaced, with_buffers
 
 _SHORTEST = 3
 """A multiply-add is two operations already."""
@@ -43,9 +42,7 @@ def fold_constants(program: Program, name: str) -> tuple[Program, list[str]]:
     if not chains:
         wanted = f"{_SHORTEST} or more f32 or f64 operations with constant tensors"
         raise ScheduleError(f"{name} has no chain of {wanted}")
-    if program.numerics != "relaxed":
-        advice = note('numerics="relaxed" allows that')
-        raise ScheduleError(f"it changes how {name} is rounded", notes=[advice])
+    program.require_relaxed(f"it changes how {name} is rounded")
     names, changes, before = [], dict[Expr, tuple[Expr, Expr]](), []
     for chain in chains:
         names.append(own := fresh_name(program, f"{name}_folded"))
@@ -67,11 +64,8 @@ def fold_constants(program: Program, name: str) -> tuple[Program, list[str]]:
                 )
         return [new[root] for root in roots]
 
-    at = program.body.index(placed.root)
     nest = swapped((placed.root,), {stage: [stage.rewritten(folded)]})
-    return replace(
-        program, body=(*program.body[:at], *before, *nest, *program.body[at + 1 :])
-    ), names
+    return replaced(program, placed.root, {placed.root: (*before, *nest)}), names
 
 
 def foldable(program: Program, stage: Stage, constants: Collection[str]) -> list[Chain]:

@@ -8,7 +8,7 @@ from plait.dialects.loop import DEEPEST_PIPELINE
 from plait.nest.tensor_cores.table import intrinsic_named
 from plait.nest.tree import Program
 from plait.support.errors import ScheduleError
-from plait.transforms.directives.lookup import find_loop, replaced
+from plait.transforms.directives.lookup import find_loop, with_loop
 from plait.transforms.directives.loops import require_whole
 
 
@@ -16,7 +16,7 @@ def tensorize(program: Program, name: str, intrinsic: str) -> tuple[Program, Non
     place = find_loop(program, name)
     require_whole(place)
     loop = replace(place.loop, intrinsic=intrinsic_named(intrinsic).name)
-    return replaced(program, place.owner.root, {place.loop: [loop]}), None
+    return with_loop(program, place, loop), None
 
 
 def pipeline(program: Program, name: str, depth: int) -> tuple[Program, None]:
@@ -25,4 +25,4 @@ def pipeline(program: Program, name: str, depth: int) -> tuple[Program, None]:
     place = find_loop(program, name)
     require_whole(place)
     loop = replace(place.loop, depth=depth)
-    return replaced(program, place.owner.root, {place.loop: [loop]}), None
+    return with_loop(program, place, loop), None

@@ -9,23 +9,11 @@ from functools import partial
 from plait.nest.directory import directory
 from plait.nest.expr import Expr, postorder
 from plait.nest.folding import at_indices, rewrite
-from plait.nest.tree import (
-    Alloc,
-    Program,
-    Stage,
-    swapped,
-)
+from plait.nest.tree import Alloc, Program, Stage, swapped
 from plait.support.diagnostics import note
 from plait.support.errors import ScheduleError
-from plait.transforms.directives.lookup import (
-    Placed,
-)
-from plait.transforms.directives.placement import (
-    allocations_of,
-    find_pure,
-    pruned,
-    readers,
-)
+from plait.transforms.directives.lookup import Placed
+from plait.transforms.directives.placement import allocations_of, find_pure, pruned, readers
 
 MOST_NODES = 20_000
 """How large inlining may make one stage's expression."""
@@ -64,9 +52,8 @@ def inline(program: Program, name: str) -> tuple[Program, None]:
 def _require_modest(stage: Stage) -> None:
     depths: dict[Expr, int] = {}
     for expr in postorder(stage.expressions):
-        depths[expr] = max(map(depths.__getitem__, expr.args), default=0) + (
-            expr.op in ("if", "load")
-        )
+        nests = expr.op in ("if", "load")
+        depths[expr] = max(map(depths.__getitem__, expr.args), default=0) + nests
     if len(depths) > MOST_NODES:
         raise ScheduleError(f"{stage.name} would grow past {MOST_NODES:,} operations")
     if max(depths.values(), default=0) > MOST_NESTING:

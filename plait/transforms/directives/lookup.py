@@ -48,7 +48,7 @@ class Placed:
     @property
     def context_loops(self) -> list[Loop]:
         """The source's loops that a pure stage merely stands in."""
-        context = {v for axis in self.stage.binding[: self.stage.context] for v in axis.variables}
+        context = self.stage.context_variables
         loops = (node for node in self.path if isinstance(node, Loop))
         return [loop for loop in loops if not context.isdisjoint(loop.variables)]
 
@@ -82,6 +82,11 @@ class NamedLoop:
 
 def placed_stages(roots: Iterable[Node]) -> Iterator[Placed]:
     return (Placed(node, path) for node, path in walk(roots) if isinstance(node, Stage))
+
+
+def name_among(owners: Iterable[Placed], loop: Loop) -> str:
+    """The loop's name for the first of these stages that it answers to."""
+    return next(placed.name_of(loop) for placed in owners if loop in placed.loops)
 
 
 def _search(program: Program, name: str) -> Placed | None:
@@ -148,6 +153,10 @@ def replaced(program: Program, root: Node, changes: Mapping[Node, Sequence[Node]
     at = program.body.index(root)
     body = (*program.body[:at], *swapped((root,), changes), *program.body[at + 1 :])
     return replace(program, body=body)
+
+
+def with_loop(program: Program, place: NamedLoop, new: Loop) -> Program:
+    return replaced(program, place.owner.root, {place.loop: [new]})
 
 
 def with_buffers(program: Program, buffers: Iterable[Buffer]) -> Program:

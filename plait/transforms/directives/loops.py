@@ -33,16 +33,13 @@ from plait.transforms.directives.lookup import (
     find_stage,
     fresh_label,
     replaced,
+    with_loop,
 )
 
 DEEPEST = 64
 _MARKED = {"parallel": "parallel", "vector": "vectorized", "unroll": "unrolled"} | {
     axis: f"bound to {axis}" for axis in BINDINGS
 }
-
-
-def _swapped(program: Program, place: NamedLoop, new: Node) -> Program:
-    return replaced(program, place.owner.root, {place.loop: [new]})
 
 
 def rebound(body: Body, values: Mapping[str, Affine], guards: Sequence[Affine] = ()) -> Body:
@@ -65,9 +62,9 @@ def derived_bounds(program: Program, place: NamedLoop) -> tuple[list[Bounds], Fa
             continue
         if any(stage.name == place.owner.stage.name for stage in node.stages):
             facts = Facts()
-            for range in (r for loop in path if isinstance(loop, Loop) for r in loop.ranges):
-                facts = facts.within(range.variable, range.starts, range.ends)
-            return [Bounds(range.starts, range.ends) for range in node.ranges], facts
+            for loop in (outer for outer in path if isinstance(outer, Loop)):
+                facts = loop.inside(facts)
+            return [range.bounds for range in node.ranges], facts
     raise AssertionError("derivation keeps every loop")
 
 
@@ -118,7 +115,7 @@ def split(program: Program, name: str, size: int) -> tuple[Program, tuple[str, s
     within = replace(part("inner", inner, body, inner_kind), prefetches=loop.prefetches)
     around = replace(part("outer", outer, (within,), outer_kind), peeled=(front, back))
     names = place.owner.name_of(around), place.owner.name_of(within)
-    return _swapped(program, place, around), names
+    return with_loop(program, place, around), names
 
 
 def tile(
@@ -191,7 +188,7 @@ def fuse(program: Program, *names: str) -> tuple[Program, str]:
     label = fresh_label(places[0], ".".join([*(loop.label for loop in chain), "fused"]))
     ranges = tuple(range for loop in chain for range in loop.ranges)
     fused = Loop(label, ranges, chain[-1].body, chain[0].kind)
-    return _swapped(program, places[0], fused), places[-1].owner.name_of(fused)
+    return with_loop(program, places[0], fused), places[-1].owner.name_of(fused)
 
 
 def require_whole(place: NamedLoop) -> None:
@@ -225,7 +222,7 @@ def skew(program: Program, outer_name: str, inner_name: str, factor: int) -> tup
         raise ScheduleError("the factor must not be zero")
     [around], [variable] = outer.loop.variables, inner.loop.variables
     body = rebound(inner.loop.body, {variable: Affine.of(variable) - Affine.of(around) * factor})
-    return _swapped(program, inner, replace(inner.loop, body=body)), None
+    return with_loop(program, inner, replace(inner.loop, body=body)), None
 
 
 def peel(program: Program, name: str, front: int, back: int) -> tuple[Program, None]:
@@ -234,7 +231,7 @@ def peel(program: Program, name: str, front: int, back: int) -> tuple[Program, N
     place = find_loop(program, name)
     loop = _flattened(program, place)
     peeled = loop.peeled[0] + front, loop.peeled[1] + back
-    return _swapped(program, place, replace(loop, peeled=peeled)), None
+    return with_loop(program, place, replace(loop, peeled=peeled)), None
 
 
 def prefetch(program: Program, buffer: str, name: str, distance: int) -> tuple[Program, None]:
@@ -244,7 +241,7 @@ def prefetch(program: Program, buffer: str, name: str, distance: int) -> tuple[P
     place = find_loop(program, name)
     loop = _flattened(program, place)
     prefetches = (*loop.prefetches, (buffer, distance))
-    return _swapped(program, place, replace(loop, prefetches=prefetches)), None
+    return with_loop(program, place, replace(loop, prefetches=prefetches)), None
 
 
 def _marked(program: Program, name: str, kind: LoopKind) -> tuple[Program, None]:
@@ -252,7 +249,7 @@ def _marked(program: Program, name: str, kind: LoopKind) -> tuple[Program, None]
     if place.loop.kind not in ("serial", kind):
         raise ScheduleError(f"it is {_MARKED[place.loop.kind]} already")
     loop = _flattened(program, place) if kind == "vector" else place.loop
-    return _swapped(program, place, replace(loop, kind=kind)), None
+    return with_loop(program, place, replace(loop, kind=kind)), None
 
 
 def vectorize(program: Program, name: str) -> tuple[Program, None]:
@@ -273,7 +270,7 @@ def bind(program: Program, name: str, axis: Binding) -> tuple[Program, None]:
         raise ScheduleError(f"there is no axis {axis!r}", notes=[*nearest(axis, BINDINGS), known])
     place = find_loop(program, name)
     if place.loop.kind == "parallel":
-        return _swapped(program, place, replace(place.loop, kind=axis)), None
+        return with_loop(program, place, replace(place.loop, kind=axis)), None
     return _marked(program, name, axis)
 
 

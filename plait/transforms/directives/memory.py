@@ -39,6 +39,7 @@ from plait.transforms.directives.lookup import (
     fresh_name,
     replaced,
     with_buffers,
+    with_loop,
 )
 from plait.transforms.directives.placement import allocations_of, attach
 
@@ -137,7 +138,7 @@ def _cached_in(
     attached = Attached(cache.name, _filling(buffer, cache, place.loop, place.name), reuses)
     loop = replace(place.loop, body=_redirected(place.loop.body, {buffer.name: cache}, False))
     new = attach(loop, attached, [cache.name])
-    return _with_cache(replaced(program, place.owner.root, {place.loop: [new]}), cache)
+    return _with_cache(with_loop(program, place, new), cache)
 
 
 def cache_write(

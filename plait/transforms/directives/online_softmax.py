@@ -16,21 +16,10 @@ from math import inf
 
 from plait.dialects.scalars import bit_width
 from plait.nest.affine import Affine, between
-from plait.nest.expr import Expr, constant, index, load, node, postorder
+from plait.nest.expr import Expr, constant, index, load, substituted
 from plait.nest.folding import apply, rewrite
 from plait.nest.reductions import factors
-from plait.nest.tree import (
-    Alloc,
-    Buffer,
-    Loop,
-    Node,
-    Program,
-    Range,
-    Stage,
-    Store,
-    perfect_nest,
-)
-from plait.support.diagnostics import note
+from plait.nest.tree import Alloc, Buffer, Loop, Node, Program, Range, Stage, Store, perfect_nest
 from plait.support.errors import ScheduleError
 from plait.transforms.directives.lookup import find_stage, fresh_name, replaced, with_buffers
 from plait.transforms.directives.plain import extents_of, require_plain
@@ -49,9 +38,9 @@ def online_softmax(
     last = require_plain(placed)
     product, axes = _product_of(program, last)
     softmax = softmax_in(program, product)
-    if program.numerics != "relaxed":
-        message = f"it rescales the running sums of {product.name}, which changes their rounding"
-        raise ScheduleError(message, notes=[note('numerics="relaxed" allows that')])
+    program.require_relaxed(
+        f"it rescales the running sums of {product.name}, which changes their rounding"
+    )
     builder = _Builder(program, last, product, softmax, rows, keys)
     nest = builder.build(axes)
     inputs = set(map(program.root, nest.reads - builder.buffers.keys()))
@@ -76,12 +65,10 @@ def _product_of(program: Program, last: Stage) -> tuple[Stage, dict[str, Affine]
     for stage in (s for s in program.stages if s.reduction and s.writes <= last.reads):
         product = require_plain(find_stage(program, stage.name))
         uses = {access.indices for access in last.accesses if access.buffer in product.writes}
-        own, values = (
-            extents_of(product),
-            {axis: Affine(0) for axis in sizes if sizes[axis].value == 1},
-        )
+        own = extents_of(product)
+        values = {axis: Affine(0) for axis in sizes if sizes[axis].value == 1}
         for axis, position in zip(product.spatial, next(iter(uses))):
-            [found, *_] = sorted(position.variables - values.keys()) or [""] if position else [""]
+            found = min(position.variables - values.keys(), default="") if position else ""
             if position == Affine.of(found) and sizes.get(found) == own[axis]:
                 values[found] = Affine.of(axis)
             elif own[axis].value != 1:
@@ -94,13 +81,8 @@ def _product_of(program: Program, last: Stage) -> tuple[Stage, dict[str, Affine]
                 errors.append(error)
             else:
                 return product, values
-    raise (
-        errors[0]
-        if errors
-        else ScheduleError(
-            f"{last.name} is no product, and does not read each element of one just once"
-        )
-    )
+    message = f"{last.name} is no product, and does not read each element of one just once"
+    raise errors[0] if errors else ScheduleError(message)
 
 
 def _without_unread(program: Program, stages: set[Stage]) -> Program:
@@ -125,13 +107,6 @@ def _converted(value: Expr, type: str) -> Expr:
 def _plus(first: Expr, value: Expr) -> Expr:
     """A sum's initial value, which is not rescaled with its terms."""
     return value if first.number == 0 else apply("arith.addf", (first, value), value.type)
-
-
-def _substituted(root: Expr, changes: Mapping[Expr, Expr]) -> Expr:
-    new = dict(changes)
-    for expr in postorder([root], lambda expr: expr not in changes):
-        new[expr] = node(expr.op, (new[arg] for arg in expr.args), expr.type, expr.attribute)
-    return new[root]
 
 
 class _Builder:
@@ -241,7 +216,7 @@ class _Builder:
             bounds = [term.substitute(values) for term in stage.terms]
             nodes += self._computed(tile, value, init=(first,), reduction=terms, terms=bounds)
             self.products.append(tile.attribute)
-        return nodes, _substituted(self._softmax.logit, tiles)
+        return nodes, substituted(self._softmax.logit, tiles)
 
     def _tile(self, greatest: Expr, sum: Expr, total: Expr) -> list[Node]:
         softmax, element = self._softmax, greatest.type
@@ -273,7 +248,7 @@ class _Builder:
                 weight = stored
         [store], new_total = self._product.stores, self._buffer("new_total", "id", total.type)
         running = load(store.buffer, store.indices, total.type)
-        update = _substituted(store.value, {softmax.weight: weight, running: new_total})
+        update = substituted(store.value, {softmax.weight: weight, running: new_total})
         nodes += self._folded(
             new_total, update, arith("arith.mulf", total, _converted(scale, total.type))
         )
@@ -283,12 +258,8 @@ class _Builder:
 
     def build(self, axes: Mapping[str, Affine]) -> Node:
         """`axes` has each axis of the last stage, in the product's."""
-        softmax, product, last, depth = (
-            self._softmax,
-            self._product,
-            self._last,
-            len(self._context) - 1,
-        )
+        softmax, product, last = self._softmax, self._product, self._last
+        depth = len(self._context) - 1
         assert product.init
         element, [first], [made] = softmax.logit.type, product.init, product.writes
         greatest, sum = self._buffer("max", "i", element), self._buffer("sum", "i", element)
@@ -307,13 +278,10 @@ class _Builder:
         result = apply(
             "arith.divf", (total, _converted(_plus(softmax.extra, sum), total.type)), total.type
         )
-        result = _plus(first, result)
+        value = result = _plus(first, result)
         [store] = last.stores
-        [value] = (
-            [result]
-            if last is product
-            else rewrite([store.value], values=axes, loads={made: lambda _: result})
-        )
+        if last is not product:
+            [value] = rewrite([store.value], values=axes, loads={made: lambda _: result})
         indices = tuple(rewrite(store.indices, values=axes))
         body.append(self._statement(last.name, depth, "id", Store(store.buffer, indices, value)))
         nest = tuple(body)

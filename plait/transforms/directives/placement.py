@@ -28,8 +28,9 @@ from plait.transforms.directives.lookup import (
     Placed,
     find_loop,
     find_stage,
+    name_among,
     placed_stages,
-    replaced,
+    with_loop,
 )
 from plait.transforms.directives.promotion import promoted
 
@@ -125,7 +126,7 @@ def compute_at(program: Program, name: str, loop_name: str) -> tuple[Program, No
     program = without(program, placed.root, {nest, *moving})
     place = find_loop(program, loop_name)
     loop = attach(place.loop, Attached(name, body), buffers)
-    return replaced(program, place.owner.root, {place.loop: [loop]}), None
+    return with_loop(program, place, loop), None
 
 
 def _movable_nest(placed: Placed, target: NamedLoop) -> Node:
@@ -159,7 +160,7 @@ def _legal_loops(program: Program, consumers: Sequence[Stage]) -> str:
     first = find_stage(program, consumers[0].name)
     shared = [n for n in first.path if isinstance(n, Loop) and set(consumers) <= set(n.stages)]
     owners = list(placed_stages([first.root]))
-    names = [next(p.name_of(loop) for p in owners if loop in p.loops) for loop in shared]
+    names = [name_among(owners, loop) for loop in shared]
     if names:
         return f"the loops around all its readers are: {', '.join(names)}"
     return f"no loop is around all of {', '.join(stage.name for stage in consumers)}"

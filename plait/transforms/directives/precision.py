@@ -12,7 +12,6 @@ from plait.nest.expr import Expr, index, load
 from plait.nest.folding import apply, rewrite
 from plait.nest.reductions import combiners
 from plait.nest.tree import Alloc, Buffer, Case, Node, Program, Stage, Store, perfect_nest, swapped
-from plait.support.diagnostics import note
 from plait.support.errors import ScheduleError
 from plait.transforms.directives.lookup import find_stage, fresh_name, replaced, with_buffers
 
@@ -37,9 +36,8 @@ def accumulate_in(program: Program, name: str, dtype: str) -> tuple[Program, Non
         or bit_width(wide) <= bit_width(narrow)
     ):
         raise ScheduleError(f"it must be a wider type of the same kind as {narrow}")
-    if is_float(narrow) and program.numerics != "relaxed":
-        advice = note('numerics="relaxed" allows that')
-        raise ScheduleError(f"it changes how the terms of {name} are rounded", notes=[advice])
+    if is_float(narrow):
+        program.require_relaxed(f"it changes how the terms of {name} are rounded")
     if (
         isinstance(placed.root, Case)
         or buffer.caches

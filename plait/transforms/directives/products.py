@@ -16,11 +16,10 @@ from math import prod
 from typing import NamedTuple
 
 from plait.nest.affine import Affine, between
-from plait.nest.expr import Expr, index, load, node
+from plait.nest.expr import Expr, index, load, node, substituted
 from plait.nest.folding import rewrite
 from plait.nest.reductions import combiners, factors, has_floats, sums_float_products
 from plait.nest.tree import Alloc, Buffer, Node, Program, Stage, Store, perfect_nest
-from plait.support.diagnostics import note
 from plait.support.errors import ScheduleError
 from plait.transforms.directives.lookup import (
     find_loop,
@@ -55,10 +54,8 @@ class _Group(NamedTuple):
         first, *others = self.sizes
         values = {}
         for axis in reversed(others):
-            values[axis], whole = (
-                whole % self.sizes[axis].constant,
-                whole // self.sizes[axis].constant,
-            )
+            size = self.sizes[axis].constant
+            values[axis], whole = whole % size, whole // size
         return {first: whole, **values}
 
 
@@ -85,9 +82,8 @@ def as_product(
             "one factor must not move along the rows, nor the other along the columns"
         )
     reorders = has_floats(stage) and tuple(k.sizes) != stage.reduction
-    if reorders and program.numerics != "relaxed":
-        message = f"it changes the order of the float terms of {name}"
-        raise ScheduleError(message, notes=[note('numerics="relaxed" allows that')])
+    if reorders:
+        program.require_relaxed(f"it changes the order of the float terms of {name}")
 
     names = [fresh_name(program, f"{name}_{part}") for part in ("product", "left", "right")]
     product = _Maker(stage, names[0], [*batch, i, j], k, stage.stores[0].value.type)
@@ -100,9 +96,9 @@ def as_product(
         operands[factor] = load(own, product.indices([*used, side, k]), factor.type)
     [store] = stage.stores
     operands[load(store.buffer, store.indices, store.value.type)] = product.running
-    update = _with_operands(store.value, operands)
+    update = substituted(store.value, operands)
     if program.numerics == "relaxed" and sums_float_products(stage):
-        wide = (_with_operands(side, operands) for side in (first, second))
+        wide = (substituted(side, operands) for side in (first, second))
         update = node("math.fma", (*wide, product.running), update.type)
     nodes += product.nodes(update, stage.serial - 1, tuple(map(product.moved, stage.init or ())))
 
@@ -144,13 +140,6 @@ def _groups(
                     f"{name} is not first in its list, so its extent must be constant"
                 )
     return [_Group(label, {axis: sizes[axis] for axis in group}) for label, group in axes.items()]
-
-
-def _with_operands(value: Expr, operands: Mapping[Expr, Expr]) -> Expr:
-    if value in operands:
-        return operands[value]
-    args = (_with_operands(arg, operands) for arg in value.args)
-    return node(value.op, args, value.type, value.attribute)
 
 
 class _Maker:

@@ -17,26 +17,9 @@ from plait.nest.facts import Facts
 from plait.nest.folding import apply
 from plait.nest.projection import range_of
 from plait.nest.reductions import Combiner, accumulating_in, combiners, has_floats
-from plait.nest.tree import (
-    Alloc,
-    Attached,
-    Buffer,
-    Loop,
-    Node,
-    Program,
-    Range,
-    Stage,
-    edited,
-)
-from plait.support.diagnostics import note
+from plait.nest.tree import Alloc, Attached, Buffer, Loop, Node, Program, Range, Stage, edited
 from plait.support.errors import ScheduleError
-from plait.transforms.directives.lookup import (
-    Placed,
-    find_loop,
-    fresh_name,
-    replaced,
-    with_buffers,
-)
+from plait.transforms.directives.lookup import Placed, find_loop, fresh_name, replaced, with_buffers
 
 
 def rfactor(program: Program, loop_name: str) -> tuple[Program, str]:
@@ -102,7 +85,7 @@ def _partial(
         axes=(*context, *axes.values()),
         domain=(*domain, *between(0, new[variable], end - start)),
         binding=(*stage.binding[: stage.context], *new.values()),
-        guards=tuple(guard for guard in stage.guards if _is_of_context(guard, stage)),
+        guards=tuple(guard for guard in stage.guards if guard.variables & stage.context_variables),
         reduction=tuple(axes[other] for other in looping[1:]),
         terms=tuple(term.substitute(from_zero) for term in terms),
         init=tuple(join.identity for join in joins),
@@ -110,16 +93,11 @@ def _partial(
     return partial, buffers
 
 
-def _is_of_context(guard: Affine, stage: Stage) -> bool:
-    return any(not guard.variables.isdisjoint(a.variables) for a in stage.binding[: stage.context])
-
-
 def _require_factorable(
     program: Program, placed: Placed, loop: Loop
 ) -> tuple[list[Loop], list[Combiner]]:
     """The stage's reduction loops, and how its partial results are joined."""
-    stage = placed.stage
-    folded = {v for axis in stage.reduction for v in stage.bound_axes[axis].variables}
+    stage, folded = placed.stage, placed.stage.term_variables
     spatial = {v for axis in stage.spatial for v in stage.bound_axes[axis].variables}
     folding = [own for own in placed.own_loops if not folded.isdisjoint(own.variables)]
     if loop not in folding:
@@ -130,10 +108,9 @@ def _require_factorable(
         raise ScheduleError(f"other stages are placed in the loops of {stage.name}")
     if (joins := combiners(stage)) is None:
         raise ScheduleError(f"the result of {stage.name} depends on the order of its terms")
-    if has_floats(stage) and program.numerics != "relaxed":
-        raise ScheduleError(
-            f"it regroups the float terms of {stage.name}, which changes their rounding",
-            notes=[note('numerics="relaxed" allows that')],
+    if has_floats(stage):
+        program.require_relaxed(
+            f"it regroups the float terms of {stage.name}, which changes their rounding"
         )
     return folding, joins
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from plait.nest.affine import Affine
+from plait.nest.threads import allocated_in
 from plait.nest.tree import (
     Alloc,
     Attached,
@@ -127,7 +128,7 @@ def _cut(loop: Loop, inside: Sequence[Node], variables: Names) -> tuple[Loop, Lo
 def _serves(node: Node, others: set[Node]) -> bool:
     if not isinstance(node, Attached | Alloc):
         return False
-    held = {inner.buffer for inner, _ in walk([node]) if isinstance(inner, Alloc)}
+    held = allocated_in(node)
     if isinstance(node, Attached) and node.follows:
         return any(stage.name == node.follows for other in others for stage in other.stages)
     own = [
@@ -172,7 +173,7 @@ def _is_used_at_once(program: Program, producer: Placed, consumer: Stage, at: Na
         and produced == stage.writes
         and len(allocations) == len(produced)
         and not any(alloc.pinned for alloc in allocations)
-        and all(outside.isdisjoint(stage.bound_axes[axis].variables) for axis in stage.reduction)
+        and outside.isdisjoint(stage.term_variables)
         and readers(program, producer) == [consumer]
         and len({a.indices for a in consumer.accesses if a.buffer in produced}) == 1
         and not consumer.reduction

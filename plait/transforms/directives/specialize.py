@@ -23,12 +23,7 @@ from plait.nest.tree import (
 )
 from plait.support.diagnostics import nearest, note
 from plait.support.errors import ScheduleError
-from plait.transforms.directives.lookup import (
-    find_loop,
-    fresh_name,
-    replaced,
-    with_buffers,
-)
+from plait.transforms.directives.lookup import find_loop, fresh_name, replaced, with_buffers
 from plait.transforms.directives.loops import derived_bounds
 
 _FORM = note('a condition compares sizes, as in "extent % 16 == 0 and x.shape[0] <= 4"')

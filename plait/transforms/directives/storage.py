@@ -4,17 +4,14 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from plait.nest.tree import (
-    Attached,
-    Program,
-    swapped,
-)
+from plait.nest.tree import Attached, Program, swapped
 from plait.support.errors import ScheduleError
 from plait.transforms.directives.lookup import (
     find_buffer,
     find_loop,
     find_stage,
     replaced,
+    with_loop,
 )
 from plait.transforms.directives.placement import (
     allocations_of,
@@ -48,7 +45,7 @@ def store_at(program: Program, name: str, where: str) -> tuple[Program, None]:
         return replaced(program, root, {root: (*new, root)}), None
     place = find_loop(program, where)
     loop = replace(place.loop, body=(Attached(name, new), *place.loop.body))
-    return replaced(program, place.owner.root, {place.loop: [loop]}), None
+    return with_loop(program, place, loop), None
 
 
 def fold(program: Program, name: str, axis: int, size: int) -> tuple[Program, None]:

@@ -84,8 +84,7 @@ class Plan:
         if not isinstance(inner, Loop) or not self._starts_launch(inner):
             return False
         grid = (n for n, _ in walk(node.body) if isinstance(n, Loop) and n.on_blocks)
-        sizes = (bound for loop in grid for r in loop.ranges for bound in (*r.starts, *r.ends))
-        if any(not bound.variables.isdisjoint(node.variables) for bound in sizes):
+        if any(not loop.limit_variables.isdisjoint(node.variables) for loop in grid):
             return False
         return not carried(self.program, self._root, node)
 

@@ -10,7 +10,6 @@ from plait.dialects.scalars import numpy_type
 from plait.nest.affine import Affine
 from plait.nest.copies import Pipeline
 from plait.nest.facts import Facts
-from plait.nest.projection import Bounds
 from plait.nest.storage import static_size, storage_shape
 from plait.nest.tensor_cores.matching import Tensorized
 from plait.nest.tensor_cores.tiles import ALIGNMENT
@@ -110,8 +109,7 @@ class Launch:
         """None stands for a size that the call decides."""
 
         def size(loop: Loop) -> int | None:
-            bounds = [bound for r in loop.ranges for bound in (*r.starts, *r.ends)]
-            if any(bound.terms for bound in bounds):
+            if loop.limit_variables:
                 return None
             return prod(
                 max(min(e.constant for e in r.ends) - max(s.constant for s in r.starts), 0)
@@ -220,5 +218,5 @@ class Launch:
 
 
 def _digit(range: Range, facts: Facts) -> Digit:
-    span = Bounds(range.starts, range.ends).span(facts)
+    span = range.bounds.span(facts)
     return Digit(range, span[0], max(span[1], 1)) if span else Digit(range, range.starts[0], None)

@@ -26,7 +26,7 @@ from plait.dialects.shapes import element_name, is_ranked
 from plait.dialects.structure import integer
 from plait.transforms.lower_fixed import exact, floats
 from plait.transforms.lower_fixed.exact import Exact, Raw
-from plait.transforms.lower_fixed.types import make_signless, signless
+from plait.transforms.lower_fixed.types import retype, signless
 from plait.transforms.lower_fixed.words import Words
 from plait.transforms.patterns import Replacement, apply_patterns, pattern
 
@@ -114,7 +114,7 @@ def _spell_out_body(op: Operation, build: Builder) -> Replacement:
 def lower_fixed(module: Operation) -> None:
     """Each op is rewritten between bitcasts, which go once every type is signless."""
     apply_patterns(module, [_constant, _compare, _float_cast, _extreme_of_one_format, _arithmetic])
-    make_signless(module)
+    retype(module, signless)
     apply_patterns(module, [_idle_bitcast])
 
 

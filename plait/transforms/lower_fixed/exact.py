@@ -121,10 +121,8 @@ def divide(a: Raw, b: Raw, fraction: int) -> Exact:
         (dividend, a_negative), (divisor, b_negative) = _magnitude(one, a), _magnitude(one, b)
         done = min(shift, MOST_BITS - a.format.width)
         [dividend] = one.shift_left([dividend], done)
-        quotient, rest = (
-            w.of(one.op("divui", dividend, divisor)),
-            one.op("remui", dividend, divisor),
-        )
+        quotient = w.of(one.op("divui", dividend, divisor))
+        rest = one.op("remui", dividend, divisor)
         if done < shift:
             zeros = w.build.value("math.ctlz", divisor)
             rest, divisor = one.op("shli", rest, zeros), one.op("shli", divisor, zeros)

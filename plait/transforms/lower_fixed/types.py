@@ -17,10 +17,6 @@ from plait.dialects.scalars import bit_width, is_fixed, numpy_type, scalar_type
 from plait.dialects.shapes import element_name, element_of
 
 
-def make_signless(root: Operation) -> None:
-    retype(root, signless)
-
-
 def retype(root: Operation, convert: Callable[[Any], Any]) -> None:
     """Convert every value's type and every property. What is to stay must be returned as it is."""
 

@@ -12,6 +12,7 @@ from plait.dialects.builder import Builder
 from plait.dialects.scalars import bit_width, scalar_type
 from plait.dialects.shapes import element_name
 from plait.support.fixed_point import MOST_BITS
+from plait.transforms.integers import wrapped
 
 Number = list[SSAValue]
 """Words, the least significant first."""
@@ -33,10 +34,7 @@ class Words:
     def word(self, value: SSAValue | int) -> SSAValue:
         if not isinstance(value, int):
             return value
-        half = 1 << self.width - 1
-        return self.build.constant(
-            (value + half) % (2 * half) - half, scalar_type(f"i{self.width}")
-        )
+        return self.build.constant(wrapped(value, self.width), scalar_type(f"i{self.width}"))
 
     def op(self, name: str, *words: SSAValue | int) -> SSAValue:
         """An arith op on single words."""
@@ -67,11 +65,11 @@ class Words:
     def subtract(self, x: Number, y: Number) -> Number:
         return self._carried("subi", "ugt", x, y)
 
-    def _carried(self, name: str, wrapped: str, x: Number, y: Number) -> Number:
-        """A word has carried if it compares as `wrapped` with what it was before."""
+    def _carried(self, name: str, order: str, x: Number, y: Number) -> Number:
+        """A word has carried if it compares by `order` with what it was before."""
         words, steps = [], []
         for a, b in zip(x, y):
-            carries = [self.test(wrapped, after, before) for before, after in pairwise(steps)]
+            carries = [self.test(order, after, before) for before, after in pairwise(steps)]
             steps = [a, self.op(name, a, b)]
             if carries:
                 carry = self.op("ori", *carries) if carries[1:] else carries[0]
@@ -81,10 +79,8 @@ class Words:
 
     def product(self, a: SSAValue, a_signed: bool, b: SSAValue, b_signed: bool) -> Number:
         """Of two signless integers."""
-        x, y = (
-            resize(self.build, a, self.width, a_signed),
-            resize(self.build, b, self.width, b_signed),
-        )
+        x = resize(self.build, a, self.width, a_signed)
+        y = resize(self.build, b, self.width, b_signed)
         if self.count == 1 or sum(bit_width(element_name(v)) for v in (a, b)) <= self.width:
             return self._extended([self.op("muli", x, y)], a_signed or b_signed)
         name = "arith.mulsi_extended" if a_signed and b_signed else "arith.mului_extended"

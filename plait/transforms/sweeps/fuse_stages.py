@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from plait.nest.tree import Loop, Program, Stage
 from plait.transforms.directives import Scheduling
-from plait.transforms.directives.lookup import Placed, find_stage, placed_stages
+from plait.transforms.directives.lookup import Placed, find_stage, name_among, placed_stages
 from plait.transforms.directives.placement import outputs, readers
 from plait.transforms.sweeps import Sweep, first_legal
 
@@ -45,4 +45,4 @@ def _host_loops(program: Program, producer: Placed, reader: Stage) -> list[str]:
     placed = find_stage(program, reader.name)
     owners = [placed, *placed_stages([placed.root])]
     loops = (node for node in placed.path if isinstance(node, Loop) and node not in producer.path)
-    return [next(p.name_of(loop) for p in owners if loop in p.loops) for loop in loops]
+    return [name_among(owners, loop) for loop in loops]

@@ -53,7 +53,7 @@ def _side(state: Conversion, region: Region) -> Side:
 def _branch(state: Conversion, op: Operation, test: Expr, *sides: Side) -> Sequence[Value]:
     if test.number is not None:
         return sides[not test.number]()
-    lazy = is_expression(op) and all(map(scalar_name, op.result_types))
+    lazy = is_expression(op)
     arms: list[Arm] = []
     for side, condition in zip(sides, (test, negated(test))):
         with state.inside(state.nest.branch_scope(condition, "lazy" if lazy else "block")) as scope:

@@ -43,9 +43,7 @@ class Axis:
 
     @cached_property
     def constraints(self) -> tuple[Affine, ...]:
-        own = Affine.of(self.variable)
-        bounds = [*(own - start for start in self.starts), *(end - 1 - own for end in self.ends)]
-        return tuple(map(normalized, bounds))
+        return tuple(map(normalized, Range(self.variable, self.starts, self.ends).constraints))
 
     def around(self, body: Iterable[Node]) -> Loop:
         return Loop(self.label, (Range(self.variable),), tuple(body))

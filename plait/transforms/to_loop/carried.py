@@ -13,12 +13,13 @@ from xdsl.ir import Operation, SSAValue
 
 from plait.dialects.base import unsupported
 from plait.dialects.shapes import is_tensor
+from plait.dialects.structure import used_from_above
 from plait.nest.expr import Expr, load
 from plait.nest.tree import Store
 from plait.transforms.to_loop.arrays import Array, Value, View, buffers_of
 from plait.transforms.to_loop.conversion import Conversion
 from plait.transforms.to_loop.joins import Numbered, number_of, resolved
-from plait.transforms.to_loop.liveness import captured, is_handed_on
+from plait.transforms.to_loop.liveness import is_handed_on
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class Carried:
         return _Cell(stem, load(buffer, (), value.type), candidates)
 
     def _candidates(self, first: Array) -> tuple[View, ...]:
-        outer = [*self.op.operands, *filter(is_handed_on, captured(self.op))]
+        outer = [*self.op.operands, *filter(is_handed_on, used_from_above(self.op))]
         arrays = (self.state.value(name) for name in outer if not is_tensor(name))
         views = (v for array in arrays if not isinstance(array, Expr) for _, v in array.options)
         kind = first.element, len(first.shape)

@@ -14,11 +14,7 @@ from plait.nest.expr import FALSE, TRUE, Expr, conjuncts, holds, postorder
 from plait.nest.folding import all_of, rewrite
 from plait.nest.tree import Check, Node, Stage
 from plait.transforms.to_loop.builder import Axis, NestBuilder, Scope
-from plait.transforms.to_loop.conditions import (
-    choose,
-    compare,
-    satisfied,
-)
+from plait.transforms.to_loop.conditions import choose, compare, satisfied
 
 _LARGEST = 2**48
 """Sums and small multiples of numbers below this do not wrap."""

@@ -16,7 +16,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from plait.dialects.base import location_of, unsupported
 from plait.dialects.shapes import Mixed, element_name, mixed, shape_of
-from plait.dialects.structure import producer, symbol, terminator
+from plait.dialects.structure import producer, symbol, terminator, used_from_above
 from plait.nest.affine import Affine
 from plait.nest.expr import TRUE, Expr, index, postorder
 from plait.nest.facts import Facts
@@ -25,7 +25,7 @@ from plait.support.names import Names
 from plait.transforms.to_loop.arrays import Array, Shape, Value, View, buffers_of
 from plait.transforms.to_loop.builder import NestBuilder, Scope
 from plait.transforms.to_loop.checks import Checks
-from plait.transforms.to_loop.liveness import Liveness, captured, written
+from plait.transforms.to_loop.liveness import Liveness, written
 
 Rule = Callable[["Conversion", Operation], Value | Sequence[Value] | None]
 RULES: dict[str, Rule] = {}
@@ -135,9 +135,6 @@ class Conversion:
     def values(self, names: Iterable[SSAValue]) -> list[Value]:
         return [self._values[name] for name in names]
 
-    def is_bound(self, name: SSAValue) -> bool:
-        return name in self._values
-
     def scalar(self, name: Mixed) -> Expr:
         value = index(name) if isinstance(name, int) else self._values[name]
         assert isinstance(value, Expr)
@@ -215,7 +212,7 @@ class Conversion:
         targets = {buffer for name in written(op) for buffer in self._buffers_behind(name)}
         if targets := targets & self.nest.mutable:
             self.prepare_write(targets, op, inside=True)
-        for name in captured(op) if repeated else ():
+        for name in used_from_above(op) if repeated else ():
             if not isinstance(value := self._values[name], Expr):
                 continue
             if value.type == "index" and value.reads:

@@ -64,14 +64,6 @@ class Liveness:
         return False
 
 
-def captured(op: Operation) -> list[SSAValue]:
-    """The values from outside that the op's regions use."""
-    inner = [other for other in op.walk() if other is not op]
-    blocks = {other.parent for other in inner}
-    used = (value for other in inner for value in other.operands)
-    return [value for value in dict.fromkeys(used) if _block_of(value) not in blocks]
-
-
 def is_handed_on(value: SSAValue) -> bool:
     """Whether another value may turn out to be this one."""
     users = (use.operation for use in value.uses)

@@ -18,8 +18,8 @@ from xdsl.passes import ModulePass
 from plait.dialects.arith import ELEMENTWISE_OPS
 from plait.dialects.builder import Builder
 from plait.dialects.linalg import STRUCTURED_OPS
-from plait.dialects.structure import symbol
 from plait.dialects.tm_tensor import TM_TENSOR_OPS
+from plait.transforms.inline_calls import references_in
 from plait.transforms.patterns import OpPattern, Replacement, apply_patterns
 from plait.transforms.to_te import pointwise, reshapes, slices, softmax, structured, tm_tensor
 from plait.transforms.to_te.naming import name_stages
@@ -54,10 +54,8 @@ _CONVERSIONS: dict[str, Conversion] = {
 
 def convert(module: Operation) -> None:
     """Convert every function in the module."""
-    ops = list(module.walk())
-    called = {symbol(op, "callee") for op in ops if op.name == "func.call"}
-    called |= {symbol(op, "value") for op in ops if op.name == "func.constant"}
-    for function in ops:
+    called = references_in(module)
+    for function in list(module.walk()):
         if function.name == "func.func" and function.regions[0].blocks:
             _convert_function(function, called)
 

@@ -11,7 +11,7 @@ from plait.dialects.base import ints, segments, unsupported
 from plait.dialects.shapes import kept_dimensions, mixed, rank_of, shape_of, slice_of
 from plait.dialects.structure import ancestors, body_of, integer
 from plait.transforms.patterns import Replacement
-from plait.transforms.to_te.indices import ONE, ZERO, Index, known
+from plait.transforms.to_te.indices import ONE, ZERO, Index, known, replaced
 from plait.transforms.to_te.stages import StageBuilder, Values
 
 _LOOPS = {"affine.for", "affine.parallel", "scf.for", "scf.forall", "scf.parallel", "scf.while"}
@@ -133,7 +133,7 @@ def concat(op: Operation, build: StageBuilder) -> Replacement:
 
     def search(position: list[Index], first: int, end: int) -> SSAValue:
         if end - first == 1:
-            inner = [*position[:axis], position[axis] - starts[first], *position[axis + 1 :]]
+            inner = replaced(position, axis, position[axis] - starts[first])
             return build.read(parts[first], inner)
         middle = (first + end) // 2
         return build.choose(
