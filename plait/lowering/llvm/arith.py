@@ -11,6 +11,7 @@ from llvmlite import ir
 from xdsl.dialects import builtin
 from xdsl.ir import Operation
 
+from plait.dialects.arith import PREDICATES
 from plait.dialects.attributes import ElementsAttr
 from plait.dialects.scalars import numpy_type
 from plait.dialects.structure import integer
@@ -30,28 +31,7 @@ from plait.lowering.llvm.builder import (
 )
 from plait.lowering.llvm.emitter import Emitter, emits
 
-# In the order of upstream's enumerations.
-_PREDICATES = {
-    "arith.cmpi": ["eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge"],
-    "arith.cmpf": [
-        "false",
-        "oeq",
-        "ogt",
-        "oge",
-        "olt",
-        "ole",
-        "one",
-        "ord",
-        "ueq",
-        "ugt",
-        "uge",
-        "ult",
-        "ule",
-        "une",
-        "uno",
-        "true",
-    ],
-}
+# In the order of upstream's enumeration.
 _ROUNDING_MODES = ("to_nearest_even", "downward", "upward", "toward_zero", "to_nearest_away")
 
 
@@ -172,10 +152,10 @@ def _negate(f: Emitter, op: Operation, x: Value) -> Value:
     return f.builder.binary("xor", x, -0x8000) if _source(op) in HALVES else f.builder.fneg(x)
 
 
-@emits(*_PREDICATES)
+@emits(*PREDICATES)
 def _compare(f: Emitter, op: Operation, *operands: Value) -> Value:
     x, y = (floats.widen(f.builder, operand, _source(op)) for operand in operands)
-    return f.builder.compare(_PREDICATES[op.name][integer(op, "predicate")], x, y)
+    return f.builder.compare(PREDICATES[op.name][integer(op, "predicate")], x, y)
 
 
 @emits("arith.select")

@@ -50,6 +50,10 @@ def stored_type(element: str) -> Type:
     return ir.IntType(8 * numpy_type(element).itemsize)
 
 
+def element_bytes(mlir_type: Attribute) -> int:
+    return numpy_type(element_of(mlir_type)).itemsize
+
+
 def llvm_type(mlir_type: Attribute) -> Type:
     scalar = scalar_type(element_of(mlir_type))
     if isinstance(mlir_type, builtin.MemRefType):
@@ -107,7 +111,8 @@ def _lane_numbers(lanes: tuple[int, ...]) -> Value:
     return ir.Constant(ir.VectorType(I32, len(lanes)), list(lanes))
 
 
-def _suffix(type_: Type) -> str:
+def type_suffix(type_: Type) -> str:
+    """A type as LLVM spells it in an intrinsic's name: `f32`, `v8i64`."""
     lanes = f"v{type_.count}" if is_vector(type_) else ""
     return lanes + lane_type(type_).intrinsic_name
 
@@ -133,7 +138,7 @@ class Builder(cast(Any, ir.IRBuilder)):
     ) -> Value:
         """Call `llvm.<name>`. By default it has the type of its first argument."""
         first = arguments[0].type
-        full = ".".join(["llvm", name, *map(_suffix, overloads or [first])])
+        full = ".".join(["llvm", name, *map(type_suffix, overloads or [first])])
         return self.external(full, first if result is None else result, *arguments)
 
     def compare(self, predicate: str, a: Value, b: Value) -> Value:
@@ -180,6 +185,21 @@ class Builder(cast(Any, ir.IRBuilder)):
             return _Splat(vector, scalar)
         first = self.insert_element(_Splat(vector, 0), scalar, I32(0))
         return self.shuffle(first, first, [0] * count)
+
+    def vector(self, lanes: Sequence[Value]) -> Value:
+        vector = ir.Constant(ir.VectorType(lanes[0].type, len(lanes)), None)
+        for position, lane in enumerate(lanes):
+            vector = self.insert_element(vector, lane, I32(position))
+        return vector
+
+    def lanes(self, vector: Value) -> list[Value]:
+        return [self.extract_element(vector, I32(n)) for n in range(vector.type.count)]
+
+    def struct(self, fields: Sequence[Value]) -> Value:
+        packed = ir.Constant(ir.LiteralStructType([field.type for field in fields]), None)
+        for position, field in enumerate(fields):
+            packed = self.insert_value(packed, field, position)
+        return packed
 
     def offset(self, pointer: Value, index: Value, element: Type, inbounds: bool = True) -> Value:
         """The address of an element, or a vector of them for a vector of indices."""

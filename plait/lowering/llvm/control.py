@@ -128,10 +128,7 @@ def _parallel(f: Emitter, op: Operation, *bounds: Value) -> None:
     body.inline(op.regions[0].block, body.arguments[-1:])
     body.finish()
 
-    fields = [lower, step, f.frame, *values]
-    packed = ir.Constant(ir.LiteralStructType([field.type for field in fields]), None)
-    for position, field in enumerate(fields):
-        packed = b.insert_value(packed, field, position)
+    packed = b.struct([lower, step, f.frame, *values])
     closure = b.stack(packed.type)
     b.store(packed, closure)
     task = _task(f, f"{name}.task", function, packed.type)

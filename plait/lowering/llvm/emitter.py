@@ -154,10 +154,7 @@ class Emitter:
 
     def finish(self, results: Sequence[Value] = ()) -> None:
         if results:
-            packed = ir.Constant(self.function.ftype.return_type, None)
-            for position, result in enumerate(results):
-                packed = self.builder.insert_value(packed, result, position)
-            self.builder.ret(packed)
+            self.builder.ret(self.builder.struct(results))
         else:
             self.builder.ret_void()
         if self.streams and cast(CpuTarget, self.unit.target).architecture == "x86_64":

@@ -19,10 +19,9 @@ from plait.lowering.llvm.builder import (
     Builder,
     UnsupportedType,
     Value,
-    element_of,
+    element_bytes,
     is_vector,
     llvm_type,
-    stored_type,
     width,
 )
 from plait.lowering.llvm.emitter import types_of
@@ -96,7 +95,7 @@ def from_word(b: Builder, word: Value, mlir_type: Attribute) -> Value:
 def static_bytes(memref: Attribute) -> int:
     if not cast(Any, memref).has_static_shape():
         raise UnsupportedType(memref)
-    return cast(Any, memref).element_count() * width(stored_type(element_of(memref))) // 8
+    return cast(Any, memref).element_count() * element_bytes(memref)
 
 
 @dataclass(frozen=True)

@@ -19,11 +19,11 @@ from plait.lowering.llvm.builder import (
     Type,
     UnsupportedType,
     Value,
+    element_bytes,
     element_of,
     is_vector,
     llvm_type,
     stored_type,
-    width,
 )
 from plait.lowering.llvm.emitter import Emitter, Unit, emits
 from plait.targets.translation import (
@@ -86,7 +86,7 @@ class HostEmitter(Emitter):
 
 
 def _element_bytes(memref: SSAValue) -> Value:
-    return I64(width(stored_type(element_of(memref.type))) // 8)
+    return I64(element_bytes(memref.type))
 
 
 @drives("memref.reinterpret_cast")

@@ -21,6 +21,7 @@ from plait.lowering.llvm.builder import (
     VOID,
     Builder,
     Value,
+    element_bytes,
     element_of,
     is_vector,
     like,
@@ -33,26 +34,7 @@ from plait.lowering.llvm.emitter import Emitter, emits
 from plait.lowering.markers import RELOAD
 from plait.targets import CpuTarget
 from plait.targets.translation import ALIGNMENT, ALLOCATE, FREE
-
-# `memref.atomic_rmw`'s kinds, in the order of upstream's enumeration.
-_ATOMIC_KINDS = [
-    "addf",
-    "addi",
-    "andi",
-    "assign",
-    "maximumf",
-    "maxnumf",
-    "maxsi",
-    "maxui",
-    "minimumf",
-    "minnumf",
-    "minsi",
-    "minui",
-    "mulf",
-    "muli",
-    "ori",
-    "xori",
-]
+from plait.transforms.to_loop.memrefs import atomic_op
 
 
 class Access:
@@ -64,7 +46,7 @@ class Access:
         self.builder: Builder = f.builder
         self.element = element_of(memref.type)
         self.stored = stored_type(self.element)
-        self.alignment = width(self.stored) // 8
+        self.alignment = element_bytes(memref.type)
         self.address = f.address_of(memref)
         for index in indices:
             self.address = f.builder.offset(self.address, index, self.stored, inbounds)
@@ -211,7 +193,7 @@ def _prefetch(f: Emitter, op: Operation, _: Value, *indices: Value) -> None:
 
 
 def atomic_kind(op: Operation) -> str:
-    return _ATOMIC_KINDS[integer(op, "kind")]
+    return atomic_op(integer(op, "kind"))
 
 
 def atomic_change(f: Emitter, op: Operation, operand: Value = None) -> Callable[[Value], Value]:
@@ -255,9 +237,9 @@ def _alloca(f: Emitter, op: Operation, *sizes: Value) -> Value:
 
 @emits("memref.alloc")
 def _alloc(f: Emitter, op: Operation, *sizes: Value) -> Value:
-    b, element_bytes = f.builder, I64(width(_result_element(op)) // 8)
+    b, size = f.builder, I64(width(_result_element(op)) // 8)
     count = sizes[0] if sizes else I64(_static_count(op))
-    pointer = b.external(ALLOCATE, POINTER, f.frame, count, element_bytes)
+    pointer = b.external(ALLOCATE, POINTER, f.frame, count, size)
     pointer.callee.return_value.add_attribute("noalias")
     granted = b.icmp_unsigned("!=", pointer, ir.Constant(POINTER, None))
     f.require(granted, op, "cannot allocate a buffer: its size is negative, or memory has run out")

@@ -12,8 +12,8 @@ from xdsl.ir import Operation
 
 from plait.dialects.attributes import ElementsAttr
 from plait.dialects.base import unsupported
-from plait.dialects.gpu import CONTAINER
-from plait.dialects.structure import data, nested_ops, symbol
+from plait.dialects.gpu import CONTAINER, name_of
+from plait.dialects.structure import nested_ops, symbol
 from plait.lowering.llvm import arith, control, memory, vectors
 from plait.lowering.llvm.builder import (
     I64,
@@ -22,11 +22,11 @@ from plait.lowering.llvm.builder import (
     Builder,
     Type,
     Value,
+    element_bytes,
     element_of,
     literals,
     llvm_type,
     stored_type,
-    width,
 )
 from plait.lowering.llvm.emitter import Emitter, Unit, types_of
 from plait.lowering.llvm.kernels import kernels_of
@@ -73,7 +73,7 @@ def translate_part(module: ModuleOp, target: CpuTarget, parts: Parts) -> str:
         function.linkage = ""
         emitter = Emitter(unit, function)
         emitter.finish(emitter.inline(op.regions[0].block, emitter.arguments))
-        parts.symbols[_name(op)] = function.name
+        parts.symbols[name_of(op)] = function.name
     parts.threads = unit.threads
     _tune(unit, target)
     return str(unit.module)
@@ -86,7 +86,7 @@ def translate(
     translates the host code. A timed entry notes how long each of its calls takes."""
     parts = parts or Parts()
     functions = {
-        _name(op): op for op in module.ops if op.name == "func.func" and op.regions[0].blocks
+        name_of(op): op for op in module.ops if op.name == "func.func" and op.regions[0].blocks
     }
     if entry not in functions:
         raise VerifyError(f"there is no function @{entry}", notes=nearest(entry, functions))
@@ -97,11 +97,13 @@ def translate(
 
     hot = _globals_used(op for op in functions.values() if op is not initializer)
     variables = [op for op in module.ops if op.name == "memref.global"]
-    external = [_define_global(unit, op, _name(op) not in hot, on_device) for op in variables]
+    external = [_define_global(unit, op, name_of(op) not in hot, on_device) for op in variables]
     for op in module.ops:
-        if op.name == "func.func" and _name(op) in parts.symbols:
+        if op.name == "func.func" and name_of(op) in parts.symbols:
             signature = Unit.signature(*_types(op))
-            unit.symbols[_name(op)] = ir.Function(unit.module, signature, parts.symbols[_name(op)])
+            unit.symbols[name_of(op)] = ir.Function(
+                unit.module, signature, parts.symbols[name_of(op)]
+            )
     unit.symbols.update({name: _declare(unit, op) for name, op in functions.items()})
     for name, op in functions.items():
         if len(op.regions[0].blocks) > 1:
@@ -133,11 +135,7 @@ def _types(function: Operation) -> tuple[list[Type], list[Type]]:
 
 
 def _declare(unit: Unit, function: Operation) -> Value:
-    return unit.declare(_name(function), *_types(function))
-
-
-def _name(op: Operation) -> str:
-    return data(op, "sym_name")
+    return unit.declare(name_of(function), *_types(function))
 
 
 def _globals_used(functions: Iterator[Operation]) -> set[str]:
@@ -151,13 +149,13 @@ def _define_global(unit: Unit, op: Operation, cold: bool, on_device: bool) -> Gl
     with types_of(op):
         element = element_of(memref)
     layout = ir.ArrayType(stored_type(element), memref.element_count())
-    size = layout.count * width(layout.element) // 8
+    size = layout.count * element_bytes(memref)
     array = initial.data.array if isinstance(initial, ElementsAttr) else None
     mutable = "constant" not in op.properties
 
-    variable: Any = ir.GlobalVariable(unit.module, layout, unit.unique(_name(op)))
+    variable: Any = ir.GlobalVariable(unit.module, layout, unit.unique(name_of(op)))
     variable.type, variable.global_constant = POINTER, not mutable
-    unit.symbols[_name(op)] = variable
+    unit.symbols[name_of(op)] = variable
     if array is None or mutable or on_device or size > _INLINE_BYTES:
         return Global(variable.name, size, array, mutable, cold)
     variable.linkage, variable.align = "private", ALIGNMENT
@@ -167,7 +165,7 @@ def _define_global(unit: Unit, op: Operation, cold: bool, on_device: bool) -> Gl
 
 def _export(unit: Unit, op: Operation, name: str) -> Export:
     """Define `name(frame)`, which calls the function with the frame's words."""
-    callee = unit.symbols[_name(op)]
+    callee = unit.symbols[name_of(op)]
     parameters, results = callee.ftype.args[1:], getattr(callee.ftype.return_type, "elements", ())
     if any(type_ not in (POINTER, I64) for type_ in (*parameters, *results)):
         raise unsupported(op, "an entry may take and return only memrefs and indices")

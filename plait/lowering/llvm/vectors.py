@@ -16,7 +16,6 @@ from plait.lowering.llvm.builder import (
     I64,
     Builder,
     Value,
-    constant,
     element_of,
     is_vector,
     llvm_type,
@@ -95,5 +94,4 @@ def _reduction(f: Emitter, op: Operation, vector: Value, *initial: Value) -> Val
             leftovers.append(b.extract_element(vector, I32(2 * half)))
         low, high = (b.shuffle(vector, vector, range(start, start + half)) for start in (0, half))
         vector = merge(low, high)
-    lanes = [b.extract_element(vector, constant(I32, n)) for n in range(vector.type.count)]
-    return reduce(merge, [*initial, *lanes, *leftovers])
+    return reduce(merge, [*initial, *b.lanes(vector), *leftovers])

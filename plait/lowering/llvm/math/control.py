@@ -8,7 +8,8 @@ from typing import Any, TypeVar, cast
 
 from llvmlite import ir
 
-from plait.lowering.llvm.math.values import Float, Int, V, Value, type_suffix, wrap
+from plait.lowering.llvm.builder import type_suffix
+from plait.lowering.llvm.math.values import Float, Int, V, Value, wrap
 
 Formula = Callable[..., Value]
 F = TypeVar("F", bound=Formula)

@@ -13,6 +13,8 @@ from typing import Any, Self, TypeVar
 
 from llvmlite import ir
 
+from plait.lowering.llvm.builder import lane_type, type_suffix
+
 Table = Mapping[int, Sequence[float]]
 V = TypeVar("V", bound="Value")
 
@@ -20,18 +22,8 @@ _FLOAT_TYPES = {32: ir.FloatType(), 64: ir.DoubleType()}
 _FRACTION_BITS = {32: 23, 64: 52}
 
 
-def element_type(type_: Any) -> Any:
-    return type_.element if isinstance(type_, ir.VectorType) else type_
-
-
-def type_suffix(type_: Any) -> str:
-    """A type as LLVM spells it in an intrinsic's name: `f32`, `v8i64`."""
-    lanes = f"v{type_.count}" if isinstance(type_, ir.VectorType) else ""
-    return lanes + element_type(type_).intrinsic_name
-
-
 def wrap(builder: ir.IRBuilder, raw: Any) -> Any:
-    return (Int if isinstance(element_type(raw.type), ir.IntType) else Float)(builder, raw)
+    return (Int if isinstance(lane_type(raw.type), ir.IntType) else Float)(builder, raw)
 
 
 def _arithmetic(instruction: str, reflected: bool = False) -> Callable[[V, V | float], V]:
@@ -61,7 +53,7 @@ class Value:
 
     @property
     def width(self) -> int:
-        return int(element_type(self.raw.type).intrinsic_name[1:])
+        return int(lane_type(self.raw.type).intrinsic_name[1:])
 
     @property
     def lanes(self) -> int | None:
@@ -72,7 +64,7 @@ class Value:
         """`value`, with a Python number made a constant of this type."""
         if isinstance(value, Value):
             return type(self)(self.builder, value.raw)
-        constant = ir.Constant(element_type(self.raw.type), value)
+        constant = ir.Constant(lane_type(self.raw.type), value)
         if self.lanes:
             constant = ir.Constant(self.raw.type, [constant] * self.lanes)
         return type(self)(self.builder, constant)

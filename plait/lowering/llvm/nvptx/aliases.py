@@ -5,16 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import cast
 
-from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Operation, SSAValue
+
+from plait.dialects.shapes import is_memref
 
 _ENDS = ("scf.yield", "scf.condition")
 _FORWARDS = {"memref.view", "memref.cast", "arith.select", "scf.for", "scf.while", *_ENDS}
 _READS = {"memref.load", "memref.prefetch", "vector.load", "vector.maskedload", "vector.gather"}
-
-
-def is_memref(value: SSAValue) -> bool:
-    return isinstance(value.type, MemRefType)
 
 
 def aliases_of(buffers: Iterable[SSAValue]) -> set[SSAValue]:

@@ -6,27 +6,14 @@ registers, or to find the address space of a gather.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import partial, reduce
 
-from llvmlite import ir
 from xdsl.ir import Operation
 
-from plait.lowering.llvm.builder import I32, I64, Builder, Value, is_vector, like
+from plait.lowering.llvm.builder import I64, Value, is_vector, like
 from plait.lowering.llvm.emitter import emits
 from plait.lowering.llvm.memory import Access
 from plait.lowering.llvm.nvptx.emitter import KernelEmitter, device_emits
-
-
-def _lanes_of(b: Builder, vector: Value) -> list[Value]:
-    return [b.extract_element(vector, I32(n)) for n in range(vector.type.count)]
-
-
-def _vector_of(b: Builder, lanes: Sequence[Value]) -> Value:
-    vector = ir.Constant(ir.VectorType(lanes[0].type, len(lanes)), None)
-    for position, lane in enumerate(lanes):
-        vector = b.insert_element(vector, lane, I32(position))
-    return vector
 
 
 @device_emits("math", "arith.remf")
@@ -34,15 +21,15 @@ def _function(f: KernelEmitter, op: Operation, *operands: Value) -> list[Value]:
     b, rule = f.builder, partial(emits["math"], f, op)
     if not is_vector(operands[0].type):
         return rule(*operands)
-    results = map(rule, *(_lanes_of(b, operand) for operand in operands))
-    return [_vector_of(b, lanes) for lanes in zip(*results)]
+    results = map(rule, *(b.lanes(operand) for operand in operands))
+    return [b.vector(lanes) for lanes in zip(*results)]
 
 
 @device_emits("vector.extract")
 def _extract(f: KernelEmitter, op: Operation, vector: Value, *dynamic: Value) -> Value:
     if not dynamic:
         return emits[op.name](f, op, vector)
-    b, (found, *others) = f.builder, _lanes_of(f.builder, vector)
+    b, (found, *others) = f.builder, f.builder.lanes(vector)
     for position, lane in enumerate(others, 1):
         found = b.select(b.compare("eq", dynamic[0], position), lane, found)
     return found
@@ -53,15 +40,15 @@ def _insert(f: KernelEmitter, op: Operation, value: Value, vector: Value, *dynam
     if not dynamic:
         return emits[op.name](f, op, value, vector)
     b = f.builder
-    lanes = enumerate(_lanes_of(b, vector))
-    return _vector_of(b, [b.select(b.compare("eq", dynamic[0], n), value, x) for n, x in lanes])
+    lanes = enumerate(b.lanes(vector))
+    return b.vector([b.select(b.compare("eq", dynamic[0], n), value, x) for n, x in lanes])
 
 
 @device_emits("vector.maskedload", "vector.maskedstore", "vector.gather", "vector.scatter")
 def _masked(f: KernelEmitter, op: Operation, _: Value, *operands: Value) -> list[Value]:
     b, (*indices, mask, data) = f.builder, operands
     reads, indirect = bool(op.results), op.name in ("vector.gather", "vector.scatter")
-    offsets = _lanes_of(b, indices.pop()) if indirect else [*map(I64, range(mask.type.count))]
+    offsets = b.lanes(indices.pop()) if indirect else [*map(I64, range(mask.type.count))]
     start = Access(f, op.operands[0], indices, inbounds=False)
 
     def transfer(access: Access, value: Value, alignment: int) -> list[Value]:
@@ -73,14 +60,14 @@ def _masked(f: KernelEmitter, op: Operation, _: Value, *operands: Value) -> list
 
     def lane_by_lane() -> list[Value]:
         results = []
-        for offset, on, lane in zip(offsets, _lanes_of(b, mask), _lanes_of(b, data)):
+        for offset, on, lane in zip(offsets, b.lanes(mask), b.lanes(data)):
             access = Access(f, op.operands[0], [*indices, offset], inbounds=False)
             move = partial(transfer, access, lane, access.alignment)
             results += f.either(on, move, partial(list, [lane] if reads else []))
-        return [_vector_of(b, results)] if reads else []
+        return [b.vector(results)] if reads else []
 
     alignment = start.alignment_for(op)
     if indirect or alignment == start.alignment:
         return lane_by_lane()
-    full = reduce(b.and_, _lanes_of(b, mask))
+    full = reduce(b.and_, b.lanes(mask))
     return f.either(full, partial(transfer, start, data, alignment), lane_by_lane)

@@ -86,11 +86,11 @@ def _in_dynamic(f: KernelEmitter, offset: int) -> Value:
 
 def _declare(unit: Unit, kernel: Operation, symbol: str, checked: bool) -> Value:
     # LLVM takes a kernel's pointers to be global, and a cast would hide their alignment from it.
-    inputs, address = arguments_of(kernel).inputs, POINTER
-    words = [address if llvm_type(parameter.type) == POINTER else I64 for parameter in inputs]
-    maps = [address] * len(tensor_maps_of(kernel))
+    inputs = arguments_of(kernel).inputs
+    words = [POINTER if llvm_type(parameter.type) == POINTER else I64 for parameter in inputs]
+    maps = [POINTER] * len(tensor_maps_of(kernel))
     function: Any = ir.Function(
-        unit.module, ir.FunctionType(VOID, [*maps, *words, *[address] * checked]), symbol
+        unit.module, ir.FunctionType(VOID, [*maps, *words, *[POINTER] * checked]), symbol
     )
     for by_value in function.args[: len(maps)]:
         by_value.attributes.align = TENSOR_MAP_ALIGNMENT
@@ -104,7 +104,7 @@ def _declare(unit: Unit, kernel: Operation, symbol: str, checked: bool) -> Value
     # `noalias` would let LLVM move accesses past a barrier, as if no other thread could write.
     alone = not any(op.name in _SYNCHRONIZING for op in kernel.walk())
     for word, parameter in zip(function.args[len(maps) :], inputs):
-        if word.type != address:
+        if word.type != POINTER:
             continue
         word.attributes.align, read_only = VECTOR_BYTES, is_read_only(parameter)
         if DISTINCT in kernel.attributes and (alone or read_only):

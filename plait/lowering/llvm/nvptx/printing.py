@@ -38,10 +38,7 @@ def _print(f: KernelEmitter, op: Operation, *values: Value) -> None:
         raise unsupported(op, f"it has {len(values)} values, and the limit is {_MOST_VALUES}")
 
     elements = [element_of(operand.type) for operand in op.operands]
-    fields = [_promote(b, op, *each) for each in zip(values, elements, wanted)]
-    packed = ir.Constant(ir.LiteralStructType([field.type for field in fields]), None)
-    for position, field in enumerate(fields):
-        packed = b.insert_value(packed, field, position)
+    packed = b.struct([_promote(b, op, *each) for each in zip(values, elements, wanted)])
     buffer = b.stack(packed.type, alignment=8)
     b.store(packed, buffer)
     b.external("vprintf", I32, _string(f, format_), buffer)

@@ -113,18 +113,14 @@ def _to_pieces(b: Builder, value: Value) -> list[Value]:
     value = b.convert("zext", value, _held_in(value.type))
     bits, count = _piece_counts(value.type)
     whole = b.convert("zext", _reinterpret(b, value, ir.IntType(bits)), ir.IntType(32 * count))
-    pieces = b.bitcast(whole, ir.VectorType(I32, count))
-    return [b.extract_element(pieces, I32(n)) for n in range(count)]
+    return b.lanes(b.bitcast(whole, ir.VectorType(I32, count)))
 
 
 def _from_pieces(b: Builder, pieces: Sequence[Value], type_: Type) -> Value:
     """The inverse of `_to_pieces`."""
     held = like(type_, _held_in(type_))
     bits, count = _piece_counts(held)
-    vector = ir.Constant(ir.VectorType(I32, count), None)
-    for position, piece in enumerate(pieces):
-        vector = b.insert_element(vector, piece, I32(position))
-    whole = b.bitcast(vector, ir.IntType(32 * count))
+    whole = b.bitcast(b.vector(pieces), ir.IntType(32 * count))
     value = _reinterpret(b, b.convert("trunc", whole, ir.IntType(bits)), held)
     return b.convert("trunc", value, lane_type(type_))
 

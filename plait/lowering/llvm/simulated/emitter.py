@@ -15,7 +15,6 @@ from xdsl.ir import Block, Operation, SSAValue
 from plait.dialects.base import location_of, unsupported
 from plait.lowering.llvm.builder import I1, I8, I32, I64, POINTER, VOID, Type, Value
 from plait.lowering.llvm.emitter import Emitter, Unit, emits
-from plait.support.diagnostics import Diagnostic
 from plait.targets.device_code import TensorMap
 from plait.targets.simulated_code import FAIL, FRAME, MOST_SITES, TRIPS_WORD, CheckSite, Site, Usage
 
@@ -32,7 +31,6 @@ class Memory(NamedTuple):
 
 
 _MIXER = 0x2545F4914F6CDD1D
-_MEMREF = ir.LiteralStructType([POINTER, I64, POINTER])
 
 
 class _Token(ir.Type):
@@ -97,9 +95,7 @@ class ThreadEmitter(Emitter):
         return self.builder.external(name, result, self.frame, *arguments)
 
     def pack(self, memory: Memory) -> Value:
-        packed = ir.Constant(_MEMREF, None)
-        for position, part in enumerate(memory):
-            packed = self.builder.insert_value(packed, part, position)
+        packed = self.builder.struct(memory)
         self._parts[id(packed)] = memory
         return packed
 
@@ -111,9 +107,8 @@ class ThreadEmitter(Emitter):
         return self.unpack(self.values[memref]).address
 
     def require(self, condition: Value, op: Operation, message: str) -> None:
-        failures, location = self.unit.failures, location_of(op)
-        failures.setdefault(Diagnostic(message, location), len(failures) + 1)
-        self.fault_unless(condition, FAIL, I64(self.site(op, CheckSite(location, message))))
+        self.unit.failure(op, message)
+        self.fault_unless(condition, FAIL, I64(self.site(op, CheckSite(location_of(op), message))))
 
     def fault_unless(self, condition: Value, routine: str, *arguments: Value) -> None:
         b = self.builder

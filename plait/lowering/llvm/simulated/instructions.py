@@ -6,10 +6,9 @@ from xdsl.ir import Operation
 
 from plait.dialects.base import location_of
 from plait.dialects.nvvm import INLINE_PTX, instruction_of
-from plait.lowering.llvm.builder import I64, Value
+from plait.lowering.llvm.builder import I64, Value, element_bytes
 from plait.lowering.llvm.kernels import from_word, is_shared, tensor_map_of
 from plait.lowering.llvm.simulated.emitter import ThreadEmitter, simulates
-from plait.lowering.llvm.simulated.memory import element_bytes
 from plait.targets.simulated_code import (
     INSTRUCTION,
     SHARED_BASE,
@@ -22,7 +21,7 @@ from plait.targets.simulated_code import (
 @simulates("memref.extract_aligned_pointer_as_index")
 def _pointer(f: ThreadEmitter, op: Operation, memref: Value) -> Value:
     b, [array] = f.builder, op.operands
-    address, usage = b.ptrtoint(f.unpack(memref).address, I64), Usage(element_bytes(array))
+    address, usage = b.ptrtoint(f.unpack(memref).address, I64), Usage(element_bytes(array.type))
     if is_shared(array):
         f.shared_usage |= usage
         return b.add(b.sub(address, f.word(f.words, SHARED_WORD)), I64(SHARED_BASE))

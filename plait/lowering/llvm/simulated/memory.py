@@ -1,4 +1,4 @@
-"""Rules that make memrefs with their bounds, and that check an access before the CPU's makes it."""
+"""Rules that make memrefs with their bounds, and check an access before the CPU's rule runs."""
 
 from __future__ import annotations
 
@@ -19,10 +19,8 @@ from plait.lowering.llvm.builder import (
     Builder,
     Value,
     constant,
-    element_of,
+    element_bytes,
     llvm_type,
-    stored_type,
-    width,
 )
 from plait.lowering.llvm.emitter import emits
 from plait.lowering.llvm.kernels import is_shared, static_bytes
@@ -41,10 +39,6 @@ from plait.targets.simulated_code import (
 )
 
 _ALIASES = ("memref.view", "memref.cast")
-
-
-def element_bytes(memref: SSAValue) -> int:
-    return width(stored_type(element_of(memref.type))) // 8
 
 
 def static_count(memref: SSAValue) -> int | None:
@@ -76,7 +70,7 @@ def _origin(memref: SSAValue) -> SSAValue | None:
 
 def _site(f: ThreadEmitter, op: Operation, memref: SSAValue, access: Access, lanes: int) -> Any:
     """Notes the access, and describes it."""
-    size, origin = element_bytes(memref), _origin(memref)
+    size, origin = element_bytes(memref.type), _origin(memref)
     usage = Usage(size, access != "read", access in ("update", "exchange"))
     if is_shared(memref):
         space = "shared"
@@ -178,7 +172,7 @@ def _dynamic_shared(f: ThreadEmitter, op: Operation) -> Value:
 def _view(f: ThreadEmitter, op: Operation, source: Value, shift: Value, *sizes: Value) -> Value:
     """What lies outside the source is out of reach. A negative shift is a large one, unsigned."""
     b, memory, view = f.builder, f.unpack(source), op.results[0]
-    room = b.binary("udiv", b.intrinsic("usub.sat", memory.reach, shift), element_bytes(view))
+    room = b.binary("udiv", b.intrinsic("usub.sat", memory.reach, shift), element_bytes(view.type))
     count = b.intrinsic("smax", sizes[0], I64(0)) if sizes else I64(static_count(view))
     address = b.offset(memory.address, shift, I8, inbounds=False)
     return f.pack(Memory(address, b.intrinsic("umin", room, count), memory.region))

@@ -9,7 +9,7 @@ from xdsl.ir import Operation, SSAValue
 from plait.dialects.base import location_of
 from plait.dialects.gpu import arguments_of
 from plait.dialects.structure import body_of
-from plait.lowering.llvm.builder import I8, I64, POINTER, VOID, Value
+from plait.lowering.llvm.builder import I8, I64, POINTER, VOID, Value, element_bytes
 from plait.lowering.llvm.emitter import Unit, types_of
 from plait.lowering.llvm.kernels import (
     check_limits,
@@ -88,6 +88,6 @@ def _shared_memory(f: ThreadEmitter, kernel: Operation) -> list[Value]:
 def _describe(f: ThreadEmitter, parameter: SSAValue) -> MemrefArgument | None:
     if not isinstance(parameter.type, builtin.MemRefType):
         return None
-    size, count = memory.element_bytes(parameter), memory.static_count(parameter)
+    size, count = element_bytes(parameter.type), memory.static_count(parameter)
     usage = f.usage[parameter] | f.usage[None]
     return MemrefArgument(memory.name_of(parameter), size, count, usage)

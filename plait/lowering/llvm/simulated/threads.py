@@ -8,7 +8,7 @@ from llvmlite import ir
 from xdsl.ir import Operation
 
 from plait.dialects.base import location_of
-from plait.dialects.gpu import word_of
+from plait.dialects.gpu import dimension_of, word_of
 from plait.dialects.scalars import is_float
 from plait.dialects.structure import data
 from plait.lowering.llvm import floats
@@ -34,18 +34,14 @@ _WORDS = {
 _SOURCES = {"xor": "xor", "up": "sub", "down": "add"}
 
 
-def _axis(op: Operation) -> int:
-    return "xyz".index(word_of(op, "dimension"))
-
-
 @simulates("gpu.thread_id")
 def _thread_id(f: ThreadEmitter, op: Operation) -> Value:
-    return f.word(f.thread, 1 + _axis(op))
+    return f.word(f.thread, 1 + dimension_of(op))
 
 
 @simulates(*_WORDS)
 def _geometry(f: ThreadEmitter, op: Operation) -> Value:
-    return f.word(f.words, _WORDS[op.name] + _axis(op))
+    return f.word(f.words, _WORDS[op.name] + dimension_of(op))
 
 
 @simulates("gpu.barrier")
