@@ -42,8 +42,12 @@ class CpuTarget:
 
     def lanes(self, element: str) -> int:
         """How many elements of a type such as `"f32"` fill one vector register."""
-        bits = 64 if element == "index" else int(element.lstrip("bfi"))
-        return self.vector_bytes * 8 // next(width for width in (8, 16, 32, 64) if width >= bits)
+        return lanes_in(self.vector_bytes, element)
+
+
+def lanes_in(vector_bytes: int, element: str) -> int:
+    bits = 64 if element == "index" else int(element.lstrip("bfi"))
+    return vector_bytes * 8 // next(width for width in (8, 16, 32, 64) if width >= bits)
 
 
 _V1 = "sse2"

@@ -7,6 +7,7 @@ from math import prod
 
 from plait.support.diagnostics import nearest, note
 from plait.support.errors import TargetError
+from plait.targets.cpu import lanes_in
 
 WARP = 32
 MOST_THREADS = 1024
@@ -60,8 +61,7 @@ class GpuTarget:
 
     def lanes(self, element: str) -> int:
         """How many elements of a type such as `"f32"` one thread loads at once."""
-        bits = 64 if element == "index" else int(element.lstrip("bfi"))
-        return VECTOR_BYTES * 8 // next(width for width in (8, 16, 32, 64) if width >= bits)
+        return lanes_in(VECTOR_BYTES, element)
 
     def excess(self, grid: Triple, block: Triple, shared_bytes: int = 0) -> str | None:
         """How a launch goes past the card's limits, if it does."""
