@@ -9,7 +9,7 @@ from typing import NamedTuple
 from plait.dialects.scalars import numpy_type
 from plait.lowering.load_time import phases
 from plait.lowering.to_scf.code import Code
-from plait.lowering.to_scf.loops import power_of_two
+from plait.lowering.to_scf.loops import row_padding, strip_width
 from plait.lowering.to_scf.partition import WIDEST_VECTOR
 from plait.nest.affine import Affine
 from plait.nest.facts import Facts
@@ -116,15 +116,11 @@ def _trips(path: Path) -> Iterator[tuple[Loop, list[int | None]]]:
 
 def _cells(shape: Sequence[Affine], path: Path, body: Body, target: CpuTarget) -> list[Affine]:
     """The shape as `Nests.allocation` widens it: a copy for each lane, or rows of whole vectors."""
-    lanes = target.lanes("f32")
     for loop, (*_, trips) in _trips(path):
         if loop.kind == "vector" and (trips is None or trips > 1):
-            is_short = trips is not None and trips <= max(WIDEST_VECTOR, lanes)
-            return [*shape, Affine(power_of_two(trips) if trips and is_short else lanes)]
-    row = shape[-1].value if shape and path else None
-    if row and any(isinstance(node, Loop) and node.kind == "vector" for node, _ in walk(body)):
-        return [*shape[:-1], Affine(row + -row % min(power_of_two(row), lanes))]
-    return list(shape)
+            return [*shape, Affine(strip_width(trips, target.lanes("f32")))]
+    padding = row_padding(shape, body, target) if path else 0
+    return [*shape[:-1], *(extent + padding for extent in shape[-1:])]
 
 
 def _is_unrolled(alloc: Alloc, path: Path, body: Body) -> bool:

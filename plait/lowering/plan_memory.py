@@ -33,10 +33,10 @@ from plait.dialects.scalars import numpy_type
 from plait.dialects.shapes import element_name, is_memref, shape_of
 from plait.dialects.structure import ancestors, body_of, data, inner_ops, nested_ops, symbol
 from plait.lowering.markers import ARENA, workers_of
+from plait.targets.translation import ALIGNMENT
 from plait.transforms.patterns import OpPattern, Replacement, apply_patterns
 
 _ALLOCATIONS, _RELEASES = {"memref.alloc", "gpu.alloc"}, {"memref.dealloc", "gpu.dealloc"}
-_ALIGNMENT = 64
 _AT_LEAST = builtin.IntegerAttr(5, builtin.i64)
 
 
@@ -222,7 +222,7 @@ def _static_buffer(op: Operation, spans: dict[Operation, range]) -> _Buffer | No
     # A use inside a loop keeps the buffer alive for the whole loop.
     beside = [next(o for o in (user, *ancestors(user)) if o.parent is op.parent) for user in users]
     live = range(min(spans[o].start for o in beside), max(spans[o].stop for o in beside))
-    return _Buffer(op, -(-size // _ALIGNMENT) * _ALIGNMENT, live)
+    return _Buffer(op, -(-size // ALIGNMENT) * ALIGNMENT, live)
 
 
 def _may_pass_on(user: Operation) -> bool:

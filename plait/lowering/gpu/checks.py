@@ -21,11 +21,8 @@ from plait.dialects.shapes import INDEX, element_of, is_memref, rank_of, shape_o
 from plait.lowering.gpu.kernels import launched_kernels
 from plait.transforms.integers import Integers, described, lowers
 from plait.transforms.patterns import apply_patterns
+from plait.transforms.to_loop.builder import DIVISIONS
 
-DIVISIONS = frozenset(
-    f"arith.{name}"
-    for name in ("divsi", "divui", "remsi", "remui", "ceildivsi", "ceildivui", "floordivsi")
-)
 SCALAR_ACCESSES = ("memref.load", "memref.store", "memref.atomic_rmw", "memref.generic_atomic_rmw")
 MASKED_ACCESSES = ("vector.maskedload", "vector.maskedstore", "vector.gather", "vector.scatter")
 ACCESSES = (*SCALAR_ACCESSES, "vector.load", "vector.store", *MASKED_ACCESSES)

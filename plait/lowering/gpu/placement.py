@@ -22,7 +22,7 @@ from plait.lowering.gpu.checks import ACCESSES, WRITES, place_of
 from plait.lowering.gpu.kernels import Kernel, host_functions, launched_kernels
 from plait.lowering.gpu.origins import Origins
 from plait.lowering.markers import DISTINCT, HOST_ACCESS
-from plait.lowering.to_scf.memory import STACK_BYTES
+from plait.lowering.to_scf.code import Code
 
 _FREES = {"memref.alloc": "memref.dealloc", "gpu.alloc": "gpu.dealloc"}
 
@@ -133,4 +133,4 @@ def _on_heap(op: Operation) -> Operation:
 
 def _fits_stack(buffer: SSAValue) -> bool:
     size = prod(shape_of(buffer)) * numpy_type(element_name(buffer)).itemsize
-    return DYNAMIC not in shape_of(buffer) and size <= STACK_BYTES
+    return DYNAMIC not in shape_of(buffer) and size <= Code.stack_bytes

@@ -7,7 +7,7 @@ from xdsl.rewriter import Rewriter
 from xdsl.traits import Pure
 
 from plait.dialects.structure import constant_integer
-from plait.lowering.gpu.checks import DIVISIONS
+from plait.transforms.to_loop.builder import DIVISIONS
 
 
 def erase_unused(root: Operation) -> None:

@@ -72,7 +72,7 @@ class _GpuModuleBuilder(ModuleBuilder):
             for name in sorted(launch.root.reads & self.plan.scalars)
         }
         kernel = Kernel(launch, self.card, scope, scalars)
-        key = (launch.block, launch.grid, *fingerprint(kernel.body, {}))
+        key = (launch.block, launch.grid, *fingerprint(kernel.body))
         if key not in self._functions:
             last = launch.stages[-1]
             name = self.symbols.claim(f"{self.program.name}.{last.name}")

@@ -19,13 +19,12 @@ from plait.lowering.to_gpu.code import UNROLLED_TURNS
 from plait.lowering.to_gpu.threads import ThreadNests
 from plait.lowering.to_gpu.tiles import PlacedTile
 from plait.lowering.to_scf.memory import Place, split_by_lane
-from plait.lowering.to_scf.scope import LANE, Scope
+from plait.lowering.to_scf.scope import LANE, Scope, up_to
 from plait.lowering.to_scf.statements import Evaluator, emit_stage, guarded
 from plait.nest.affine import Affine, normalized
 from plait.nest.copies import Copy
 from plait.nest.expr import Expr, conjuncts, constant, holds, postorder
 from plait.nest.folding import all_of, apply
-from plait.nest.projection import Bounds
 from plait.targets.gpu import VECTOR_BYTES
 
 COMMIT = "cp.async.commit_group;"
@@ -52,10 +51,6 @@ def fill_at_once(nests: ThreadNests, copy: Copy, scope: Scope) -> None:
         nests.code.ptx(wait_for_copies(0))
     if nests.launch.work.tiles[copy.alloc.buffer].has_descriptors:
         nests.code.ptx(PROXY_FENCE)
-
-
-def _up_to(count: int) -> Bounds:
-    return Bounds((Affine(0),), (Affine(count),))
 
 
 def _is_aligned(offset: Expr, lanes: int) -> bool:
@@ -98,7 +93,7 @@ class Filling:
             number = Affine.of(turn) * size + own
             guarded(code, scope, [count - 1 - number], partial(self._piece, number))
 
-        nests.serial(turn, _up_to(turns), scope, take, unroll=turns <= UNROLLED_TURNS)
+        nests.serial(turn, up_to(turns), scope, take, unroll=turns <= UNROLLED_TURNS)
 
     def _digits(self) -> list[tuple[int, int, int]]:
         """For each digit of a piece's number, the fastest last: its dimension, count and step."""
@@ -117,10 +112,10 @@ class Filling:
         indices, digits = [Affine(0)] * len(self._copy.variables), self._digits()
         for position, (dimension, count, step) in enumerate(digits):
             if count > 1:
-                scope = scope.counting(f"{self._name}/{position}", _up_to(count))
+                scope = scope.counting(f"{self._name}/{position}", up_to(count))
                 indices[dimension] += Affine.of(f"{self._name}/{position}") * step
         if self._lanes > 1:
-            scope = scope.counting(LANE, _up_to(self._lanes))
+            scope = scope.counting(LANE, up_to(self._lanes))
             indices[digits[-1][0]] += Affine.of(LANE)
         for variable, index in zip(self._copy.variables, indices):
             scope = scope.defining(variable, index)

@@ -19,15 +19,13 @@ from plait.dialects.shapes import INDEX
 from plait.lowering.to_gpu.code import KernelCode
 from plait.lowering.to_scf.lane_reductions import add_to_result
 from plait.lowering.to_scf.memory import Place, allocate, read, write
-from plait.lowering.to_scf.scope import Scope, Storage
+from plait.lowering.to_scf.scope import Emit, Scope, Storage
 from plait.lowering.to_scf.statements import Evaluator, guarded
 from plait.nest.affine import Affine
 from plait.nest.expr import index
 from plait.nest.reductions import accumulating_in, combiners
 from plait.nest.tree import Buffer, Loop, Stage, walk
 from plait.targets.gpu import WARP, Triple
-
-Emit = Callable[[Scope], None]
 
 
 class Block(NamedTuple):

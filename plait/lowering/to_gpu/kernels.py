@@ -8,7 +8,7 @@ along each axis to which none of those loops is bound.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from math import prod
@@ -29,7 +29,7 @@ from plait.lowering.to_gpu.threads import ThreadNests
 from plait.lowering.to_scf.code import Code
 from plait.lowering.to_scf.loops import Nests
 from plait.lowering.to_scf.memory import allocate
-from plait.lowering.to_scf.scope import Scope, Storage
+from plait.lowering.to_scf.scope import Emit, Scope, Storage, up_to
 from plait.lowering.to_scf.statements import guarded
 from plait.nest.affine import Affine
 from plait.nest.copies import Copy
@@ -80,7 +80,7 @@ class Kernel:
             scope = scope.holding(replace(scope.storage[name], contended=True))
         for axis, size in enumerate(launch.block):
             if size > 1:
-                scope = scope.counting(IDS[axis], Bounds((Affine(0),), (Affine(size),)))
+                scope = scope.counting(IDS[axis], up_to(size))
                 scope.values[Affine.of(IDS[axis])] = _identifier(code, "thread_id", axis)
         scope = with_lane_digits(code, scope, launch)
         _Together(code, launch, target).versioned((launch.root,), scope)
@@ -150,7 +150,7 @@ class _Together(ThreadNests):
         changes = {old: [new] for old, new in self._folding.items()}
         return swapped((node,), changes)[0] if changes else node
 
-    def _first(self, node: Node, scope: Scope, emit: Callable[[Scope], None]) -> None:
+    def _first(self, node: Node, scope: Scope, emit: Emit) -> None:
         """Emit something for the threads that run this node."""
         team = self._work.team(node)
         if any(loop.kind == "threads" for loop in team):

@@ -14,11 +14,9 @@ from plait.lowering.to_gpu.code import IDS, KernelCode
 from plait.lowering.to_gpu.folds import fold_across_lanes
 from plait.lowering.to_gpu.intrinsics import ROW_DIGITS, Instructions, lane_digit, lane_offset
 from plait.lowering.to_gpu.threads import ThreadNests
-from plait.lowering.to_scf.loops import Emit
-from plait.lowering.to_scf.scope import Scope
+from plait.lowering.to_scf.scope import Emit, Scope, up_to
 from plait.lowering.to_scf.statements import guarded
 from plait.nest.affine import Affine
-from plait.nest.projection import Bounds
 from plait.nest.tensor_cores.fragments import Lanework
 from plait.nest.tensor_cores.intrinsics import Digit, Spread, period
 from plait.nest.tensor_cores.matching import Tensorized
@@ -36,7 +34,7 @@ def with_lane_digits(code: KernelCode, scope: Scope, launch: Launch) -> Scope:
     for digit in (*digits, *ROW_DIGITS) if digits else ():
         value, name = Affine.of(IDS[0]) // digit.lane_step % digit.radix, lane_digit(digit)
         scope.values[Affine.of(name)] = code.affine(scope.resolve(value), scope)
-        scope = scope.counting(name, Bounds((Affine(0),), (Affine(digit.radix),)))
+        scope = scope.counting(name, up_to(digit.radix))
     return scope
 
 
@@ -126,7 +124,7 @@ class LaneNests(ThreadNests):
                 return
             (step, trips), name = counters[0], f"{variable}/own{len(counters)}"
             inner = partial(count, counters[1:], value + Affine.of(name) * step)
-            self.serial(name, Bounds((Affine(0),), (Affine(trips),)), scope, inner, unroll=True)
+            self.serial(name, up_to(trips), scope, inner, unroll=True)
 
         count(_own_digits(spread, length), start + lane_offset(spread), scope)
 

@@ -24,8 +24,7 @@ from plait.lowering.to_gpu.fills import (
 )
 from plait.lowering.to_gpu.lanes import LaneNests
 from plait.lowering.to_gpu.threads import ThreadNests
-from plait.lowering.to_scf.loops import Emit
-from plait.lowering.to_scf.scope import Scope
+from plait.lowering.to_scf.scope import Emit, Scope, up_to
 from plait.lowering.to_scf.statements import guarded
 from plait.nest.affine import Affine
 from plait.nest.copies import Pipeline
@@ -61,7 +60,7 @@ class PipelinedLoop:
             self._on_each_barrier(_INIT, scope)
             self._code.ptx(PROXY_FENCE)
             self._code.op("gpu.barrier")
-        first, ahead = f"{self._range.variable}/first", Bounds((Affine(0),), (Affine(self._depth),))
+        first, ahead = f"{self._range.variable}/first", up_to(self._depth)
         nests.serial(first, ahead, scope, partial(self._start, Affine.of(first)))
         ([start], ends), trip = scope.bounds(self._range), f"{self._range.variable}/trip"
         trips = Bounds((Affine(0),), tuple(end - start for end in ends))

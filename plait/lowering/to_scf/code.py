@@ -11,7 +11,7 @@ from xdsl.dialects import builtin
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint
 
-from plait.dialects.arith import FLOAT_PREDICATES, INTEGER_PREDICATES
+from plait.dialects.arith import PREDICATES
 from plait.dialects.attributes import KeywordAttr
 from plait.dialects.base import create, int_array, segment_sizes
 from plait.dialects.builder import Builder
@@ -50,8 +50,7 @@ def _literal(text: str, value: float, element: str) -> Attribute:
 
 @cache
 def _predicate(op: str, keyword: str) -> Attribute:
-    keywords = INTEGER_PREDICATES if op == "arith.cmpi" else FLOAT_PREDICATES
-    return builtin.IntegerAttr(keywords.index(keyword), 64)
+    return builtin.IntegerAttr(PREDICATES[op].index(keyword), 64)
 
 
 class Code(Builder):

@@ -37,7 +37,7 @@ class NestFunctions:
             return found[0], [likeness.inputs[each] for each in found[1]]
         code = Code()
         Nests(code, program, self._target).versioned((nest,), scope.captured(code))
-        key = tuple(fingerprint(code.block, {}))
+        key = tuple(fingerprint(code.block))
         if (name := self._by_code.get(key)) is None:
             names = [stage.name for stage in nest.stages if not stage.internal] or ["check"]
             name = self._by_code[key] = self._symbols.claim(f"{program.name}.{names[-1]}")
@@ -71,9 +71,10 @@ def function_of(
     return create("func.func", (), (), properties, [Region(code.block)], location)
 
 
-def fingerprint(block: Block, numbers: dict[SSAValue, int]) -> Iterable[object]:
+def fingerprint(block: Block) -> Iterable[object]:
     """What a block does, apart from where it was written. A failed check does tell where."""
     parts: list[object] = []
+    numbers: dict[SSAValue, int] = {}
 
     def visit(block: Block) -> None:
         for arg in block.args:

@@ -12,11 +12,10 @@ from plait.dialects.base import int_array
 from plait.dialects.scalars import bit_width, is_float
 from plait.lowering.to_scf.code import Code, type_of
 from plait.lowering.to_scf.memory import Place, allocate, read, write
-from plait.lowering.to_scf.scope import LANE, Lanes, Scope, Storage
+from plait.lowering.to_scf.scope import LANE, Lanes, Scope, Storage, up_to
 from plait.lowering.to_scf.statements import Evaluator, guarded
 from plait.nest.affine import Affine
 from plait.nest.expr import load
-from plait.nest.projection import Bounds
 from plait.nest.reductions import accumulating_in, combiners, has_floats
 from plait.nest.tree import Body, Buffer, Loop, Program, Stage, Store
 
@@ -48,7 +47,7 @@ def reduce_across_lanes(
     partials = [Buffer(f"@partial{n}", s.value.type, ()) for n, s in enumerate(stage.stores)]
 
     def emit(scope: Scope) -> None:
-        every_lane = scope.nested().counting(LANE, Bounds((Affine(0),), (Affine(width),)))
+        every_lane = scope.nested().counting(LANE, up_to(width))
         every_lane = replace(every_lane, lanes=Lanes(width))
         in_lanes, evaluate = Evaluator(code, every_lane), Evaluator(code, scope)
         places = []

@@ -27,7 +27,7 @@ from plait.lowering.to_scf.partition import (
 )
 from plait.lowering.to_scf.prefetches import emit_prefetches
 from plait.lowering.to_scf.reloads import hoist_reloads
-from plait.lowering.to_scf.scope import LANE, Lanes, Scope, Storage
+from plait.lowering.to_scf.scope import LANE, Emit, Lanes, Scope, Storage, up_to
 from plait.lowering.to_scf.statements import Evaluator, emit_stage, guarded, narrowed
 from plait.lowering.to_scf.streams import advance
 from plait.lowering.to_scf.transposes import with_transposed_loads
@@ -38,15 +38,28 @@ from plait.nest.storage import storage_shape
 from plait.nest.tree import Alloc, Body, Case, If, Let, Loop, Node, Program, Stage, While, walk
 from plait.targets import Target
 
-Emit = Callable[[Scope], None]
-
 _MOST_DETOURS = 2
 """Past this many choices of the general version, a body is not versioned again."""
 
 
-def power_of_two(count: int) -> int:
+def _power_of_two(count: int) -> int:
     """The least that is not below the count."""
     return 1 << max(count - 1, 0).bit_length()
+
+
+def strip_width(trips: int | None, usual: int) -> int:
+    """The lanes of a vector loop of up to so many trips. A short one is a single vector."""
+    if trips is not None and trips <= max(WIDEST_VECTOR, usual):
+        return _power_of_two(trips)
+    return usual
+
+
+def row_padding(shape: Sequence[Affine], body: Body, target: Target) -> int:
+    """The cells after each row of a buffer that let the body's vectors fit whole."""
+    row = shape[-1].value if shape else None
+    if row and any(isinstance(node, Loop) and node.kind == "vector" for node, _ in walk(body)):
+        return -row % min(_power_of_two(row), target.lanes("f32"))
+    return 0
 
 
 class Numbering(NamedTuple):
@@ -104,10 +117,8 @@ class Nests:
     ) -> Storage:
         buffer = self.program.buffers[alloc.buffer]
         shape = tuple(map(scope.resolve, storage_shape(buffer, alloc)))
-        lanes, padding = scope.lanes.width if scope.lanes else 1, 0
-        row = shape[-1].value if shape else None
-        if may_stack and row and not scope.lanes and _has_vector_loop(body):
-            padding = -row % min(power_of_two(row), self.target.lanes("f32"))
+        lanes = scope.lanes.width if scope.lanes else 1
+        padding = row_padding(shape, body, self.target) if may_stack and not scope.lanes else 0
         cells = [*shape[:-1], *(extent + padding for extent in shape[-1:]), Affine(lanes)]
         memory = allocate(self.code, scope, buffer.element, cells, may_stack)
         return Storage(buffer, memory, shape, alloc.origin, alloc.folds, padding, lanes)
@@ -248,7 +259,7 @@ class Nests:
         """A loop of a constant number of trips from some start, which skips those out of bounds."""
         code, (start, count), counter = self.code, span, f"{variable}/trip"
         value = start + Affine.of(counter)
-        inside = scope.nested().counting(counter, Bounds((Affine(0),), (Affine(count),)))
+        inside = scope.nested().counting(counter, up_to(count))
         inside = inside.defining(variable, value)
         if unroll := loop.kind == "unroll":
             inside = inside.but(unrolled=inside.unrolled | {counter})
@@ -331,11 +342,10 @@ class Nests:
     def _vector(self, loop: Loop, variable: str, bounds: Bounds, scope: Scope) -> None:
         span = bounds.span(scope.facts)
         folded = folds_across_lanes(loop, variable, self.program)
-        width = self.target.lanes("f32")
+        usual = self.target.lanes("f32")
         if folded:
-            width = CHAINS * self.target.lanes(folded.stores[0].value.type)
-        if span and span[1] <= max(WIDEST_VECTOR, width):
-            width = power_of_two(span[1])
+            usual = CHAINS * self.target.lanes(folded.stores[0].value.type)
+        width = strip_width(span and span[1], usual)
         if folded:
             strips = partial(self._strips, variable, bounds, width)
             reduce_across_lanes(self.code, scope, folded, variable, width, strips)
@@ -348,7 +358,7 @@ class Nests:
         def vector(first: Affine, scope: Scope) -> None:
             def lanes_on(scope: Scope) -> None:
                 value = first + Affine.of(LANE)
-                inside = scope.nested().counting(LANE, Bounds((Affine(0),), (Affine(width),)))
+                inside = scope.nested().counting(LANE, up_to(width))
                 inside = inside.defining(variable, value).but(lanes=Lanes(width))
                 guarded(
                     self.code,
@@ -392,10 +402,6 @@ def _shares_rings(loop: Loop, trips: int, scope: Scope) -> bool:
     stored = (scope.storage.get(name) for name in loop.reads)
     is_short = trips <= 4 and all(isinstance(node, Stage) for node in loop.body)
     return is_short and bool(scope.lanes) and any(each and each.folds for each in stored)
-
-
-def _has_vector_loop(body: Body) -> bool:
-    return any(isinstance(node, Loop) and node.kind == "vector" for node, _ in walk(body))
 
 
 def _is_positive(bounds: Bounds, scope: Scope) -> bool:

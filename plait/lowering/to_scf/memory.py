@@ -20,8 +20,6 @@ from plait.nest.expr import Expr, index
 from plait.nest.folding import apply, at_indices
 from plait.nest.storage import coordinates, static_size
 
-STACK_BYTES = Code.stack_bytes
-
 _WIDEST_STRIDE = 4
 """Up to this stride, loading all that lies between and dropping some of it beats a gather."""
 
@@ -65,12 +63,9 @@ class Place:
     indices: Sequence[Expr]
     scope: Scope
 
+    @cached_property
     def positions(self) -> list[tuple[Expr, Affine]]:
         """Each storage coordinate, and the room that there is for it."""
-        return self._positions
-
-    @cached_property
-    def _positions(self) -> list[tuple[Expr, Affine]]:
         storage, scope, positions = self.storage, self.scope, list(self.indices)
         folds = dict(storage.folds)
         for axis, origin in enumerate(storage.origin or ()):
@@ -92,7 +87,7 @@ class Place:
 
     def offset(self) -> Expr:
         total: Affine | Expr = Affine(0)
-        for position, room in self.positions():
+        for position, room in self.positions:
             at = position.affine
             if isinstance(total, Affine) and at and (not room.terms or total.value == 0):
                 total = total * room.constant + at
@@ -111,7 +106,7 @@ class Place:
         proves = self.scope.facts.proves
         return not self.storage.contended and all(
             position.affine and proves(position.affine) and proves(room - position.affine - 1)
-            for position, room in self.positions()
+            for position, room in self.positions
         )
 
     def spares_only_padding(self, lanes: Lanes) -> bool:
@@ -119,7 +114,7 @@ class Place:
         storage, scope = self.storage, self.scope
         if lanes.constraints is None or storage.buffer.role != "temporary" or not self.is_inside():
             return False
-        past = [at.attribute - room + storage.padding for at, room in self.positions()[-1:]]
+        past = [at.attribute - room + storage.padding for at, room in self.positions[-1:]]
         layout, axes = storage.buffer.layout, map(Affine.of, coordinates(len(self.indices)))
         if (layout is None or set(layout) == set(axes)) and not storage.folds:
             sizes = map(scope.resolve, storage.buffer.shape)
@@ -247,7 +242,7 @@ def _scattered(
     if (split := split_by_lane(offset, place.scope)) is not None:
         base, offset = split[0], index(Affine.of(LANE) * split[1])
     offsets = code.spread(evaluate(offset), lanes.width)
-    size = static_size([room for _, room in place.positions()])
+    size = static_size([room for _, room in place.positions])
     if size is not None and size * storage.lanes < 2**30:
         offsets = code.apply("arith.index_cast", [offsets], "i32")
     return evaluate(base), offsets

@@ -8,7 +8,7 @@ from dataclasses import replace
 from plait.dialects.scalars import numpy_type
 from plait.lowering.to_scf.code import Code
 from plait.lowering.to_scf.memory import Place
-from plait.lowering.to_scf.scope import Scope
+from plait.lowering.to_scf.scope import Emit, Scope
 from plait.lowering.to_scf.statements import Evaluator
 from plait.lowering.to_scf.streams import LINE_BYTES, opened
 from plait.nest.affine import Affine
@@ -17,7 +17,7 @@ from plait.nest.projection import Bounds, hull, range_of
 from plait.nest.tree import Loop, Stage, walk
 from plait.targets import CpuTarget, Target
 
-Serial = Callable[[str, Bounds, Scope, Callable[[Scope], None]], None]
+Serial = Callable[[str, Bounds, Scope, Emit], None]
 
 
 def emit_prefetches(code: Code, scope: Scope, loop: Loop, serial: Serial, target: Target) -> Scope:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -159,6 +159,13 @@ class Scope:
 
     def varies(self, expr: Expr) -> bool:
         return LANE in expr.variables or not expr.reads.isdisjoint(self.private)
+
+
+def up_to(count: int) -> Bounds:
+    return Bounds((Affine(0),), (Affine(count),))
+
+
+Emit = Callable[[Scope], None]
 
 
 def _is_variable(key: object) -> bool:

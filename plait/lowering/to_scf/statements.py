@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from xdsl.dialects import builtin
@@ -11,23 +11,19 @@ from xdsl.ir import SSAValue
 
 from plait.lowering.to_scf.code import Code, width_of
 from plait.lowering.to_scf.memory import Place, read, write
-from plait.lowering.to_scf.scope import LANE, Lanes, Scope
+from plait.lowering.to_scf.scope import LANE, Emit, Lanes, Scope
 from plait.nest.affine import Affine
 from plait.nest.expr import TRUE, Expr
 from plait.nest.tree import Stage
 from plait.support.chains import Chain
-
-_DIVISIONS = frozenset(
-    f"arith.{name}"
-    for name in ("divsi", "divui", "remsi", "remui", "floordivsi", "ceildivsi", "ceildivui")
-)
+from plait.transforms.to_loop.builder import DIVISIONS
 
 
 def guarded(
     code: Code,
     scope: Scope,
     constraints: Sequence[Affine],
-    emit: Callable[[Scope], None],
+    emit: Emit,
     some: bool = False,
 ) -> None:
     """Emit something where the constraints hold: behind a branch, or with some lanes off.
@@ -90,7 +86,7 @@ class Evaluator:
             needed = expr.args[:1] if expr.op == "if" else () if expr.op == "load" else expr.args
             if missing := [arg for arg in needed if self._find(arg) is None]:
                 stack += reversed(missing)
-            elif expr.reads or expr.op in _DIVISIONS:
+            elif expr.reads or expr.op in DIVISIONS:
                 self._loaded[expr] = self._emit(expr)
             else:
                 self._scope.values[expr] = self._emit(expr)
@@ -127,7 +123,7 @@ class Evaluator:
                 "arith.divf", (code.number(1.0, expr.type), operands[1]), expr.type
             )
             return code.apply("arith.mulf", (operands[0], inverse), expr.type)
-        if expr.op in _DIVISIONS and scope.lanes and scope.lanes.mask and width_of(operands[1]):
+        if expr.op in DIVISIONS and scope.lanes and scope.lanes.mask and width_of(operands[1]):
             # A lane that is off may hold a value that was never written.
             choice = scope.lanes.mask, operands[1], code.number(1, expr.type)
             operands[1] = code.apply("arith.select", choice, expr.type)

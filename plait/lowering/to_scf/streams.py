@@ -82,7 +82,7 @@ def advance(code: Code, scope: Scope, variable: str, points: int = 1) -> None:
 def _runs(first: Place, last: Place) -> list[tuple[int, int]] | None:
     """The box in storage, as counts and strides from the innermost out. Adjacent rows are one."""
     runs, stride = [(1, 1)], 1
-    for (low, room), (high, _) in reversed([*zip(first.positions(), last.positions())]):
+    for (low, room), (high, _) in reversed([*zip(first.positions, last.positions)]):
         span = low.affine and high.affine and first.scope.resolve(high.affine - low.affine).value
         if span is None or span < 0 or room.value is None:
             return None

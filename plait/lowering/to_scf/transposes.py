@@ -74,7 +74,7 @@ def _runs_along(strided: Expr, counter: str, scope: Scope) -> bool:
         return False
     place = Place(scope.storage[strided.attribute], strided.args, scope)
     if (offset := place.offset().affine) is None:
-        *rows, last = (position for position, _ in place.positions())
+        *rows, last = (position for position, _ in place.positions)
         if last.affine is None or any(counter in row.variables for row in rows):
             return False
         varies = any(LANE in row.variables for row in rows)
