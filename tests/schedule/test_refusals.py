@@ -193,6 +193,7 @@ def test_apply_takes_all_its_directives_or_none():
         (("prefetch", "a", "relu.i", 1), "prefetches a"),
         (("specialize", "relu.i", "a.shape[0] > 2"), "no dynamic size"),
         (("specialize", "relu.i", "__import__('os').abort() > 0"), "not affine"),
+        (("specialize", "relu.i", "-" * 490 + "1 < 2"), "a condition compares sizes"),
         (("rfactor", "product.i"), "not a loop of a tensor-level reduction"),
         (("accumulate_in", "product", "f16"), "wider type"),
         (("loops", 3), "expected a string"),

@@ -134,4 +134,7 @@ def _constraints(condition: str, sizes: Mapping[str, Affine]) -> tuple[Affine, .
         tree = ast.parse(condition.strip(), mode="eval")
     except (SyntaxError, ValueError):
         raise ScheduleError("the condition does not parse", notes=[_FORM]) from None
-    return tuple(tests(tree.body))
+    try:
+        return tuple(tests(tree.body))
+    except RecursionError:
+        raise ScheduleError("the condition is nested too deeply", notes=[_FORM]) from None
