@@ -12,14 +12,12 @@ from plait.dialects.affine import check_expressions
 from plait.dialects.base import Verifier, ints, invalid, require
 from plait.dialects.linalg_named import ARITY, NAMED_OPS, named_maps
 from plait.dialects.scalars import is_float
-from plait.dialects.shape_checks import check_same_contents, expect_dimensions
+from plait.dialects.shape_checks import check_same_contents, expect_destinations, expect_dimensions
 from plait.dialects.shapes import (
     DYNAMIC,
     element_name,
     element_of,
-    is_memref,
     is_ranked,
-    is_tensor,
     rank_of,
     shape_of,
 )
@@ -31,7 +29,6 @@ from plait.dialects.signature import (
     define_op,
     expect_block,
     expect_count,
-    expect_types,
     keyword,
 )
 from plait.dialects.structure import body_of, data, integer
@@ -40,8 +37,8 @@ STRUCTURED_OPS = frozenset(NAMED_OPS) | {
     f"linalg.{name}"
     for name in ("generic", "map", "reduce", "transpose", "broadcast", "elementwise", "contract")
 }
-_MATMULS = ("linalg.matmul", "linalg.batch_matmul", "linalg.batch_reduce_matmul")
-_OWN_MAPS = ("linalg.generic", "linalg.elementwise", "linalg.contract", *_MATMULS)
+MATMULS = ("linalg.matmul", "linalg.batch_matmul", "linalg.batch_reduce_matmul")
+_OWN_MAPS = ("linalg.generic", "linalg.elementwise", "linalg.contract", *MATMULS)
 
 
 def _input_count(op: Operation) -> int:
@@ -98,9 +95,7 @@ def iterator_types(op: Operation) -> tuple[str, ...]:
 
 
 def _check_destinations(op: Operation) -> None:
-    if any(map(is_tensor, op.operands)) and any(map(is_memref, op.operands)):
-        raise invalid(op, "cannot mix tensors and memrefs")
-    expect_types(op, "results", op.results, filter(is_tensor, outputs(op)))
+    expect_destinations(op, outputs(op))
 
 
 def _check_structured(op: Operation) -> None:

@@ -19,7 +19,7 @@ from plait.dialects.signature import (
 )
 from plait.dialects.structure import body_of, constant_integer, inner_ops, terminator
 
-_BOUNDS = ("staticLowerBound", "staticUpperBound", "staticStep")
+FORALL_BOUNDS = ("staticLowerBound", "staticUpperBound", "staticStep")
 
 
 def check_branches(op: Operation) -> None:
@@ -71,8 +71,8 @@ def _check_reduce(op: Operation) -> None:
 
 
 def _check_forall(op: Operation) -> None:
-    (*dynamic, shared), rank = segments(op), len(ints(op, _BOUNDS[0]))
-    for key, values in zip(_BOUNDS, dynamic):
+    (*dynamic, shared), rank = segments(op), len(ints(op, FORALL_BOUNDS[0]))
+    for key, values in zip(FORALL_BOUNDS, dynamic):
         expect_mixed(op, key, rank, values)
     _check_steps(op, ints(op, "staticStep"))
     expect_types(op, "results", op.results, shared)
@@ -121,7 +121,7 @@ define_op(
     "scf.forall",
     "index* index* index* tensor* -> tensor*",
     _check_forall,
-    required=dict.fromkeys(_BOUNDS, "ints"),
+    required=dict.fromkeys(FORALL_BOUNDS, "ints"),
     optional={"mapping": "[any]"},
     regions="scf.forall.in_parallel",
 )

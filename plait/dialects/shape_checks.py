@@ -11,10 +11,13 @@ from plait.dialects.base import ints, invalid, require, segments
 from plait.dialects.scalars import is_signless
 from plait.dialects.shapes import (
     DYNAMIC,
+    SLICE_KEYS,
     compatible,
     element_name,
     element_of,
+    is_memref,
     is_ranked,
+    is_tensor,
     kept_dimensions,
     rank_of,
     reassociation,
@@ -23,7 +26,7 @@ from plait.dialects.shapes import (
 from plait.dialects.signature import expect_count, expect_types
 from plait.dialects.structure import constant_integer
 
-SLICE: dict[str, str] = dict.fromkeys(("static_offsets", "static_sizes", "static_strides"), "ints")
+SLICE: dict[str, str] = dict.fromkeys(SLICE_KEYS, "ints")
 
 
 def spell(shape: Iterable[int]) -> str:
@@ -69,6 +72,13 @@ def expect_mixed(op: Operation, key: str, length: int, dynamic: Sequence[SSAValu
 def expect_sizes(op: Operation, dynamic: Sequence[SSAValue]) -> None:
     """Check that there is a value for each `?` in the result's type."""
     expect_count(op, "dynamic size", len(dynamic), shape_of(op.results[0]).count(DYNAMIC))
+
+
+def expect_destinations(op: Operation, outputs: Sequence[SSAValue]) -> None:
+    """Check that an op on tensors has a result like each output, and one on memrefs none."""
+    if any(map(is_tensor, op.operands)) and any(map(is_memref, op.operands)):
+        raise invalid(op, "cannot mix tensors and memrefs")
+    expect_types(op, "results", op.results, filter(is_tensor, outputs))
 
 
 def check_access(

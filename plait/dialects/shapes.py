@@ -15,6 +15,7 @@ DYNAMIC = builtin.DYNAMIC_INDEX
 INDEX = builtin.IndexType()
 RANKED = (builtin.TensorType, builtin.MemRefType, builtin.VectorType)
 UNRANKED = (builtin.UnrankedTensorType, builtin.UnrankedMemRefType)
+SLICE_KEYS = ("static_offsets", "static_sizes", "static_strides")
 
 Typed = SSAValue | Attribute
 Mixed = int | SSAValue
@@ -77,8 +78,7 @@ def mixed(static: Iterable[int], dynamic: Iterable[SSAValue]) -> list[Mixed]:
 
 def slice_of(op: Operation) -> list[list[Mixed]]:
     """The offsets, sizes and strides of an op such as `tensor.extract_slice`."""
-    keys = ("static_offsets", "static_sizes", "static_strides")
-    return [mixed(ints(op, key), values) for key, values in zip(keys, segments(op)[-3:])]
+    return [mixed(ints(op, key), values) for key, values in zip(SLICE_KEYS, segments(op)[-3:])]
 
 
 def kept_dimensions(sizes: Sequence[int], shape: Sequence[int]) -> list[int] | None:

@@ -204,10 +204,9 @@ class _Groups:
         else:
             sizes = [total - self.fixed if mark else 1 for mark in self.marks]
             if not self._fits(sizes, total):
-                prefix = "at least " * ("*" in self.marks) + f"{self.fixed} or " * (
-                    "?" in self.marks
-                )
-                wanted = count(self.fixed + ("?" in self.marks), noun)
+                optional = "?" in self.marks
+                prefix = "at least " if "*" in self.marks else f"{self.fixed} or " * optional
+                wanted = count(self.fixed + optional, noun)
                 raise invalid(op, f"needs {prefix}{wanted}, but has {total}")
         kinds = (kind for kind, size in zip(self.kinds, sizes) for _ in range(size))
         for position, (value, (description, test)) in enumerate(zip(values, kinds)):

@@ -19,17 +19,20 @@ from xdsl.ir import Operation, SSAValue
 from plait.dialects.arith import predicate_of
 from plait.dialects.base import Verifier, ints, invalid, require, segments
 from plait.dialects.scalars import is_float, is_signless
-from plait.dialects.shape_checks import expect_dimensions, expect_elements, expect_shape
+from plait.dialects.shape_checks import (
+    expect_destinations,
+    expect_dimensions,
+    expect_elements,
+    expect_shape,
+)
 from plait.dialects.shapes import (
     DYNAMIC,
     element_name,
     element_of,
-    is_memref,
-    is_tensor,
     rank_of,
     shape_of,
 )
-from plait.dialects.signature import TERMINATOR, define_op, expect_block, expect_types
+from plait.dialects.signature import TERMINATOR, define_op, expect_block
 from plait.dialects.structure import body_of, integer, producer, terminator
 
 TM_TENSOR_OPS = frozenset(
@@ -54,9 +57,7 @@ def _operands(inputs: Container[int], outputs: Container[int], wanted: str) -> V
     def check(op: Operation) -> None:
         ins, outs = segments(op)
         require(len(ins) in inputs and len(outs) in outputs, op, f"needs {wanted}")
-        if any(map(is_tensor, op.operands)) and any(map(is_memref, op.operands)):
-            raise invalid(op, "cannot mix tensors and memrefs")
-        expect_types(op, "results", op.results, filter(is_tensor, outs))
+        expect_destinations(op, outs)
 
     return check
 

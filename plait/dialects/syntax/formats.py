@@ -25,6 +25,7 @@ from dataclasses import dataclass
 
 from xdsl.dialects import builtin
 
+from plait.dialects.arith import ATOMIC_KINDS, FLOAT_PREDICATES, INTEGER_PREDICATES
 from plait.dialects.fixed import PREDICATES
 from plait.dialects.gpu import ENUMERATIONS
 from plait.support.fixed_point import ROUNDINGS
@@ -47,8 +48,8 @@ class Kind:
     """For a word that is held as `#gpu<dim x>` and not as an integer, the `dim`."""
 
 
-def _enumeration(words: str, integer: builtin.IntegerType = builtin.i64) -> Kind:
-    return Kind("word", words=tuple(words.split()), integer=integer)
+def _truth(false: str, true: str) -> Kind:
+    return Kind("word", words=(false, true), integer=builtin.i1)
 
 
 def _gpu_enumeration(name: str) -> Kind:
@@ -72,17 +73,14 @@ KINDS = {
     "fastmath": Kind("angled", mnemonic="arith.fastmath"),
     "overflow": Kind("angled", mnemonic="arith.overflow"),
     "combiner": Kind("angled", mnemonic="vector.kind"),
-    "cmpi": _enumeration("eq ne slt sle sgt sge ult ule ugt uge"),
-    "cmpf": _enumeration("false oeq ogt oge olt ole one ord ueq ugt uge ult ule une uno true"),
+    "cmpi": Kind("word", words=INTEGER_PREDICATES),
+    "cmpf": Kind("word", words=FLOAT_PREDICATES),
     "fixed_cmp": Kind("word", words=PREDICATES),
     "fixed_rounding": Kind("word", words=ROUNDINGS),
-    "atomic": _enumeration(
-        "addf addi andi assign maximumf maxnumf maxs maxu minimumf minnumf mins minu mulf muli"
-        " ori xori"
-    ),
-    "bool": _enumeration("false true", builtin.i1),
-    "access": _enumeration("read write", builtin.i1),
-    "cache": _enumeration("instr data", builtin.i1),
+    "atomic": Kind("word", words=ATOMIC_KINDS),
+    "bool": _truth("false", "true"),
+    "access": _truth("read", "write"),
+    "cache": _truth("instr", "data"),
     "gpu_dimension": _gpu_enumeration("dim"),
     "gpu_shuffle": _gpu_enumeration("shuffle_mode"),
     "gpu_reduction": _gpu_enumeration("all_reduce_op"),

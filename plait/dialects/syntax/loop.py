@@ -13,16 +13,11 @@ from plait.dialects.loop import FLAGS
 from plait.dialects.structure import data, integer
 from plait.dialects.syntax.literals import quoted
 from plait.dialects.syntax.regular import subscripts
-from plait.dialects.syntax.shapes import Pieces, writer
+from plait.dialects.syntax.shapes import Pieces, declared, scf_if, writer
 from plait.dialects.syntax.table import Syntax
 
 if TYPE_CHECKING:
     from plait.dialects.syntax.printer import Printer
-
-
-def _declared(value: str, name: str, prefix: str = "") -> str:
-    """A variable's SSA name, followed by its own if that is not `prefix` and the SSA name."""
-    return value if name == prefix + value[1:] else f"{value} {quoted(name)}"
 
 
 def _word(op: Operation, key: str) -> str:
@@ -39,7 +34,7 @@ def loop_for(p: Printer, op: Operation, syntax: Syntax) -> Pieces:
     groups = [list(islice(bounds, size)) for size in ints(op, "groups")]
     values, body = p.body(op.regions[0], syntax.terminator)
     ranges = (
-        f"{_declared(value, name.data)} = {_extreme('max', starts)} to {_extreme('min', ends)}"
+        f"{declared(value, name.data)} = {_extreme('max', starts)} to {_extreme('min', ends)}"
         for value, name, starts, ends in zip(
             values, data(op, "variables"), groups[::2], groups[1::2]
         )
@@ -53,7 +48,7 @@ def loop_stage(p: Printer, op: Operation, syntax: Syntax) -> Pieces:
     name, binding = data(op, "name"), subscripts(p, data(op, "binding"), op.operands)
     values, body = p.body(op.regions[0], syntax.terminator)
     axes = [
-        f"{_declared(value, axis.data, f'{name}.')} = {position}"
+        f"{declared(value, axis.data, f'{name}.')} = {position}"
         for value, axis, position in zip(values, data(op, "axes"), binding)
     ]
     context, reduction = (
@@ -86,14 +81,11 @@ def loop_case(p: Printer, op: Operation, syntax: Syntax) -> Pieces:
 
 @writer
 def loop_branch(p: Printer, op: Operation, syntax: Syntax) -> Pieces:
-    then, otherwise = op.regions
-    yield from (p.values(op.operands), p.region(then, syntax.terminator))
-    yield f"else {p.region(otherwise, syntax.terminator)}" if otherwise.blocks else ""
-    yield p.attributes(op)
+    return scf_if(p, op, syntax)
 
 
 @writer
 def loop_while(p: Printer, op: Operation, syntax: Syntax) -> Pieces:
     ([first], head), ([second], body) = (p.body(r, syntax.terminator) for r in op.regions)
-    yield from (f"({_declared(first, data(op, 'variable'))})", head, "test", p.values(op.operands))
+    yield from (f"({declared(first, data(op, 'variable'))})", head, "test", p.values(op.operands))
     yield from ("do", f"({second})", body, p.attributes(op, "variable"))

@@ -10,9 +10,10 @@ from xdsl.dialects import builtin
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.ir.affine import AffineConstantExpr, AffineMap, AffineSymExpr
 
+from plait.dialects.arith import ATOMIC_KINDS
 from plait.dialects.attributes import ElementsAttr
 from plait.dialects.base import ints, segments
-from plait.dialects.syntax.formats import KINDS
+from plait.dialects.scf import FORALL_BOUNDS
 from plait.dialects.syntax.literals import identifier, quoted
 from plait.dialects.syntax.regular import applied, mixed, subscripts
 from plait.dialects.syntax.table import Syntax, implied_maps
@@ -224,7 +225,7 @@ def affine_parallel(p: Printer, op: Operation, syntax: Syntax) -> Pieces:
     yield f"{_tuple(names)} = {bounds('lower', 'max')} to {bounds('upper', 'min')}"
     steps = [p.scalar(step) for step in _get(op, "steps")]
     yield f"step {_tuple(steps)}" if set(steps) - {"1"} else ""
-    kinds = [quoted(KINDS["atomic"].words[kind.value.data]) for kind in _get(op, "reductions")]
+    kinds = [quoted(ATOMIC_KINDS[kind.value.data]) for kind in _get(op, "reductions")]
     yield f"reduce {_tuple(kinds)}" if kinds else ""
     yield from (p.arrow(op), body, p.attributes(op, *syntax.inherent))
 
@@ -269,7 +270,7 @@ def scf_reduce(p: Printer, op: Operation, _: Syntax) -> Pieces:
 
 @writer
 def scf_forall(p: Printer, op: Operation, syntax: Syntax) -> Pieces:
-    keys = ("staticLowerBound", "staticUpperBound", "staticStep")
+    keys = FORALL_BOUNDS
     *dynamic, outputs = segments(op)
     lows, highs, steps = (mixed(p, ints(op, key), values) for key, values in zip(keys, dynamic))
     names, body = p.body(op.regions[0], syntax.terminator)
@@ -289,12 +290,16 @@ def scf_switch(p: Printer, op: Operation, _: Syntax) -> Pieces:
     yield f"default {p.region(default)}"
 
 
+def declared(value: str, name: str, prefix: str = "") -> str:
+    """A variable's SSA name, followed by its own if that is not `prefix` and the SSA name."""
+    return value if name == prefix + value[1:] else f"{value} {quoted(name)}"
+
+
 def _te_body(p: Printer, op: Operation) -> tuple[list[str], list[str], str]:
     """The axes as they are declared, the names of the other arguments, and the body."""
     axes = [axis.data for axis in _get(op, "axes")]
     names, body = p.body(op.regions[0], defaults=axes)
-    declared = [n if n == f"%{axis}" else f"{n} {quoted(axis)}" for n, axis in zip(names, axes)]
-    return declared, names[len(axes) :], body
+    return list(map(declared, names, axes)), names[len(axes) :], body
 
 
 @writer

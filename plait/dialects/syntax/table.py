@@ -1,7 +1,7 @@
 """The custom form of every op, by name.
 
 A regular form is one `_format` row, and needs nothing else. An irregular one is a `_shape` row,
-which names a rule of the parser's grammar, its builder there, and its writer in `shapes.py`.
+which names a rule of the parser's grammar, its builder there, and its writer in this package.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ from xdsl.ir import Attribute, SSAValue
 from xdsl.ir.affine import AffineMap
 
 from plait.dialects.base import OPS
+from plait.dialects.linalg import MATMULS
 from plait.dialects.linalg_named import named_maps
 from plait.dialects.shapes import element_of, is_ranked, rank_of
 from plait.dialects.syntax.formats import Element, flatten, parse_format
@@ -460,7 +461,7 @@ ISOLATED = frozenset({"builtin.module", "func.func", "gpu.module", "gpu.func"})
 
 def implied_maps(name: str, operands: Sequence[SSAValue]) -> Attribute | None:
     """The `indexing_maps` that a named linalg op holds when its custom form gives none."""
-    if name in ("linalg.matmul", "linalg.batch_matmul", "linalg.batch_reduce_matmul"):
+    if name in MATMULS:
         maps = named_maps(name, (), ())
     elif name == "linalg.elementwise" and all(map(is_ranked, operands)):
         maps = [AffineMap.identity(rank_of(operands[-1]))] * len(operands)
