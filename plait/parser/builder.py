@@ -13,10 +13,10 @@ from plait.dialects.syntax.table import full_name
 from plait.parser.automaton import Automaton, Deferred
 from plait.parser.draft import Draft, Scope, bind_results
 from plait.parser.formats import follow_format
-from plait.parser.reader import Parts, WrittenOp
+from plait.parser.reader import WrittenOp
 from plait.parser.shapes import SHAPES
 from plait.parser.source import Source
-from plait.parser.tokens import Token
+from plait.parser.tokens import Parts, Token
 
 
 class OpBuilder:

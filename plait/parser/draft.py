@@ -17,9 +17,8 @@ from plait.dialects.module import Module
 from plait.dialects.shapes import INDEX
 from plait.dialects.syntax.table import ISOLATED, Syntax, syntax_of
 from plait.parser.literals import read_integer
-from plait.parser.reader import Parts
 from plait.parser.source import Misread, shorten
-from plait.parser.tokens import Token
+from plait.parser.tokens import Parts, Token
 from plait.support.diagnostics import Location, nearest
 
 if TYPE_CHECKING:
@@ -196,8 +195,9 @@ class Draft:
                 del self.properties[key]
         self.attributes.pop(_UPSTREAM_CACHE, None)
         if self.name == "builtin.module":
-            return self._finish_module()
-        return (OPS.get(self.name) or unregistered(self.name)).create(
+            self._check_module()
+        known = Module if self.name == "builtin.module" else OPS.get(self.name)
+        return (known or unregistered(self.name)).create(
             operands=self.operands,
             result_types=self.results,
             properties=self.properties,
@@ -206,7 +206,7 @@ class Draft:
             location=cast(Any, PositionAttr(self.location)),
         )
 
-    def _finish_module(self) -> Module:
+    def _check_module(self) -> None:
         blocks = [block for region in self.regions for block in region.blocks]
         if len(self.regions) != 1 or len(blocks) != 1 or blocks[0].args:
             raise self.error("needs one region, of one block with no arguments")
@@ -215,13 +215,6 @@ class Draft:
         for key, value in self.properties.items():
             if key not in self.syntax.inherent or not isinstance(value, builtin.StringAttr):
                 raise self.error(f"cannot have this value as its property '{key}'")
-        position: Any = PositionAttr(self.location)
-        return Module.create(
-            properties=self.properties,
-            attributes=self.attributes,
-            regions=self.regions,
-            location=position,
-        )
 
 
 def bind_results(op: Operation, names: Token, scope: Scope) -> None:

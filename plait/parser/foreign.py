@@ -111,7 +111,8 @@ class ForeignParser(Parser):
             return super()._parse_extended_type_or_attribute(attr_or_dialect_name, is_type)
         start = self._text.rfind("#!"[is_type] + attr_or_dialect_name, 0, self.pos)
         stop = start + 1 + len(attr_or_dialect_name)
-        return self._hand_back(start, self._closing(stop) if self._is_at("<", stop) else stop)
+        has_body = self._text.startswith("<", stop)
+        return self._hand_back(start, self._closing(stop) if has_body else stop)
 
     def _parse_optional_builtin_parametrized_attr(self) -> Attribute | None:
         if self._current_token.text not in ("dense", "dense_resource"):
@@ -121,9 +122,6 @@ class ForeignParser(Parser):
         self.parse_punctuation(":")
         self.parse_type()
         return self._hand_back(start, self.pos)
-
-    def _is_at(self, text: str, offset: int) -> bool:
-        return self._text.startswith(text, offset)
 
     def _closing(self, start: int) -> int:
         """The offset after the first bracket from `start` on has closed."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from xdsl.dialects import builtin
@@ -15,9 +15,9 @@ from plait.dialects.syntax.formats import Element, Kind
 from plait.parser.affine import inline_map
 from plait.parser.draft import Draft
 from plait.parser.literals import read_integer, read_number, read_string
-from plait.parser.reader import Parts, keyword_attribute
+from plait.parser.reader import keyword_attribute
 from plait.parser.source import Misread, shorten
-from plait.parser.tokens import Token
+from plait.parser.tokens import Parts, Token
 
 
 def follow_format(op: Draft, parts: Parts) -> None:
@@ -94,11 +94,15 @@ def _read_with_operands(op: Draft, element: Element, part: Parts) -> Any:
     return op.indices(operands)
 
 
+def one_of(words: Sequence[str], word: str, at: Token) -> str:
+    if word not in words:
+        raise Misread(f"expected one of {', '.join(words)}; found '{shorten(word)}'", at)
+    return word
+
+
 def read_property(kind: Kind, part: Any) -> Attribute:
     if kind.words:
-        word = read_string(part)
-        if word not in kind.words:
-            raise Misread(f"expected one of {', '.join(kind.words)}; found '{shorten(word)}'", part)
+        word = one_of(kind.words, read_string(part), part)
         if kind.enumeration:
             return enumerator(kind.enumeration, word)
         return builtin.IntegerAttr(kind.words.index(word), kind.integer)

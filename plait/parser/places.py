@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from xdsl.ir import Attribute
 
 from plait.dialects.attributes import OriginAttr
 from plait.parser.literals import read_string
 from plait.parser.source import Misread, shorten
-from plait.parser.tokens import Token
+from plait.parser.tokens import Parts, Token
 from plait.support.diagnostics import nearest
 from plait.support.origins import Origin
-
-Parts = list[Any]
 
 
 class PlaceReader:

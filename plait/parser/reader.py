@@ -1,4 +1,4 @@
-"""The inline transformer: a method for each rule that makes a type or an attribute.
+"""The automaton's reductions: a method for each rule that makes a type or an attribute.
 
 An op is left as its written parts, for the builder. Reductions run bottom-up, so at this point
 its regions' arguments have no types yet.
@@ -29,14 +29,12 @@ from plait.dialects.verify import MAX_NESTING
 from plait.parser import affine, literals, types
 from plait.parser.places import PlaceReader
 from plait.parser.source import Misread, shorten
-from plait.parser.tokens import Blob, Token
+from plait.parser.tokens import Blob, Parts, Token
 from plait.support.diagnostics import note
 from plait.support.origins import Origin
 
 if TYPE_CHECKING:
     from plait.parser.automaton import Automaton
-
-Parts = list[Any]
 
 MAX_ALIAS_SIZE = 100_000
 """How many attributes an alias may expand to. Each alias can double the one before it."""

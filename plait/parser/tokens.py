@@ -2,6 +2,11 @@
 
 from __future__ import annotations
 
+from typing import Any
+
+Parts = list[Any]
+"""What a rule of the grammar matched: tokens, and what the reader made of inner rules."""
+
 
 class Token(str):
     __slots__ = ("start_pos", "type")

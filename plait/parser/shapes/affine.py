@@ -14,10 +14,9 @@ from plait.parser.affine import inline_map
 from plait.parser.draft import Draft, Entries
 from plait.parser.formats import read_property
 from plait.parser.literals import read_integer
-from plait.parser.reader import Parts
 from plait.parser.shapes.scf import carried_values, counters
 from plait.parser.source import Misread
-from plait.parser.tokens import Token
+from plait.parser.tokens import Parts, Token
 
 _EXTREMES = {"lower": "max", "upper": "min"}
 

@@ -14,9 +14,8 @@ from plait.dialects.syntax.formats import KINDS
 from plait.parser.draft import Draft, Entries
 from plait.parser.formats import read_property
 from plait.parser.literals import read_string
-from plait.parser.reader import Parts
 from plait.parser.shapes.plain import annotate_each, declare_signature, module
-from plait.parser.tokens import Token
+from plait.parser.tokens import Parts, Token
 
 
 def gpu_module(

@@ -14,8 +14,8 @@ from plait.dialects.shapes import element_of
 from plait.dialects.syntax.table import implied_maps
 from plait.parser.draft import Draft, Entries
 from plait.parser.literals import read_integer
-from plait.parser.reader import Parts
 from plait.parser.source import Misread
+from plait.parser.tokens import Parts
 from plait.support.diagnostics import nearest
 
 Operands = Parts | None

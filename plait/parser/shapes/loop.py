@@ -11,10 +11,9 @@ from plait.dialects.loop import FLAGS, KINDS, ROLES
 from plait.dialects.shapes import INDEX
 from plait.parser.affine import Written, inline_map
 from plait.parser.draft import Argument, Draft, Entries
+from plait.parser.formats import one_of
 from plait.parser.literals import read_number, read_string
-from plait.parser.reader import Parts
-from plait.parser.source import Misread, shorten
-from plait.parser.tokens import Token
+from plait.parser.tokens import Parts, Token
 
 
 def _set_map(op: Draft, key: str, terms: Sequence[Written]) -> None:
@@ -23,19 +22,17 @@ def _set_map(op: Draft, key: str, terms: Sequence[Written]) -> None:
     op.operands = op.indices(operands)
 
 
-def _names(axes: Iterable[Parts], prefix: str = "") -> list[builtin.StringAttr]:
+def axis_names(axes: Iterable[Parts], prefix: str = "") -> list[builtin.StringAttr]:
     names = (read_string(name) if name else prefix + value[1:] for value, name in axes)
     return list(map(builtin.StringAttr, names))
 
 
-def _arguments(axes: Iterable[Parts]) -> list[Argument]:
+def axis_arguments(axes: Iterable[Parts]) -> list[Argument]:
     return [(value, INDEX) for value, _ in axes]
 
 
 def _expected(word: Token, words: Sequence[str]) -> str:
-    if word not in words:
-        raise Misread(f"expected one of {', '.join(words)}; found '{shorten(word)}'", word)
-    return word.value
+    return one_of(words, word.value, word)
 
 
 def _group(bound: Parts, extreme: str) -> Parts:
@@ -52,10 +49,10 @@ def loop_for(
     _set_map(op, "bounds", [term for group in groups for term in group])
     op.properties["groups"] = int_array(map(len, groups))
     op.properties["label"] = builtin.StringAttr(read_string(label))
-    op.properties["variables"] = builtin.ArrayAttr(_names(axes))
+    op.properties["variables"] = builtin.ArrayAttr(axis_names(axes))
     if kind:
         op.properties["kind"] = builtin.StringAttr(_expected(kind, KINDS))
-    op.add_region(body, _arguments(axes))
+    op.add_region(body, axis_arguments(axes))
     op.annotate(attributes)
 
 
@@ -80,11 +77,11 @@ def loop_stage(
     _set_map(op, "binding", [position for _, position in bindings])
     op.properties["name"] = builtin.StringAttr(read_string(name))
     op.properties["serial"] = read_number(serial, builtin.i64)
-    op.properties["axes"] = builtin.ArrayAttr(_names(axes, f"{read_string(name)}."))
+    op.properties["axes"] = builtin.ArrayAttr(axis_names(axes, f"{read_string(name)}."))
     for key, given in (("context", context), ("reduction", reduction)):
         if given:
             op.properties[key] = builtin.IntegerAttr(len(given), 64)
-    op.add_region(body, _arguments(axes))
+    op.add_region(body, axis_arguments(axes))
     op.annotate(attributes)
 
 
@@ -119,8 +116,8 @@ def loop_while(
     op: Draft, axis: Parts, head: Parts, flag: Token, again: Token, body: Parts, attributes: Entries
 ) -> None:
     op.operands = op.values([flag])
-    [op.properties["variable"]] = _names([axis])
-    op.add_region(head, _arguments([axis]))
+    [op.properties["variable"]] = axis_names([axis])
+    op.add_region(head, axis_arguments([axis]))
     op.add_region(body, [(again, INDEX)])
     op.annotate(attributes)
 

@@ -12,8 +12,7 @@ from plait.dialects.attributes import ElementsAttr
 from plait.dialects.base import int_array
 from plait.parser.draft import Draft, Entries
 from plait.parser.literals import read_integer, read_string
-from plait.parser.reader import Parts
-from plait.parser.tokens import Token
+from plait.parser.tokens import Parts, Token
 
 
 def module(op: Draft, name: Token | None, attributes: Entries, body: Parts) -> None:

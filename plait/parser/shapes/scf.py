@@ -8,11 +8,11 @@ from xdsl.dialects import builtin
 from xdsl.ir import Attribute, SSAValue
 
 from plait.dialects.base import int_array
+from plait.dialects.scf import FORALL_BOUNDS
 from plait.dialects.shapes import INDEX
 from plait.parser.draft import Argument, Draft, Entries
 from plait.parser.literals import read_integer
-from plait.parser.reader import Parts
-from plait.parser.tokens import Token
+from plait.parser.tokens import Parts, Token
 
 
 def carried_values(
@@ -117,9 +117,8 @@ def scf_forall(
     if len(bounds) == 1:
         zeros, ones = ([Token("NUMBER", digit)] * len(names) for digit in "01")
         bounds = [zeros, bounds[0], ones]
-    keys = ("staticLowerBound", "staticUpperBound", "staticStep")
     outputs, arguments = carried_values(op, shared or (), types)
-    op.set_segments(*map(op.mixed, keys, bounds), outputs)
+    op.set_segments(*map(op.mixed, FORALL_BOUNDS, bounds), outputs)
     op.results = types
     op.add_region(body, counters(op, names, *bounds) + arguments)
     op.annotate(attributes)

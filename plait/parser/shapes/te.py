@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from xdsl.dialects import builtin
 
-from plait.dialects.shapes import INDEX
 from plait.parser.draft import Argument, Draft, Entries
 from plait.parser.literals import read_string
-from plait.parser.reader import Parts
-from plait.parser.tokens import Token
+from plait.parser.shapes.loop import axis_arguments, axis_names
+from plait.parser.tokens import Parts, Token
 
 
 def te_compute(
@@ -39,9 +38,8 @@ def te_reduce(
 
 
 def _axes(op: Draft, axes: Parts) -> list[Argument]:
-    names = (read_string(name) if name else value[1:] for value, name in axes)
-    op.properties["axes"] = builtin.ArrayAttr(map(builtin.StringAttr, names))
-    return [(value, INDEX) for value, _ in axes]
+    op.properties["axes"] = builtin.ArrayAttr(axis_names(axes))
+    return axis_arguments(axes)
 
 
 SHAPES = (te_compute, te_reduce)
