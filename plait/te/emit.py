@@ -22,11 +22,12 @@ from plait.dialects.fixed import mode_properties
 from plait.dialects.scalars import scalar_type
 from plait.dialects.shapes import DYNAMIC, INDEX, element_name
 from plait.support.errors import VerifyError
+from plait.support.names import Names
 from plait.te import functions
 from plait.te.choices import Choice, if_then_else
 from plait.te.expr import Affine, Constant, Expr, Fitted, Variable
 from plait.te.graph import Node
-from plait.te.names import Names, hint
+from plait.te.names import distinct, hint
 from plait.te.nesting import Span
 from plait.te.reductions import Reduced, Reduction
 from plait.te.tensors import Axis, Stage, Tensor
@@ -215,7 +216,7 @@ class Emitter:
         if len(spans) < len(free):
             raise VerifyError("a reducer's combiner cannot reduce", reduction.location)
         offsets = [span.offset for span in spans]
-        body = _stage_scope(self.names.fresh(f"{scope.stage}_{reduction.name}"), offsets)
+        body = _stage_scope(self.names.claim(f"{scope.stage}_{reduction.name}"), offsets)
         for span in spans:
             body.values[span.axis] = yield self.value(span.axis.start + span.offset, body)
         body = replace(body, axes=tuple(span.axis for span in spans))
@@ -241,7 +242,7 @@ def _stage_scope(name: str, axes: Sequence[Axis]) -> Scope:
 
 def _labels(axes: Sequence[Axis], block: Block, around: Sequence[Axis] = ()) -> Attribute:
     """The names of an op's axes, which differ from each other and from those around it."""
-    labels = Names().distinct([axis.name for axis in (*around, *axes)])[len(around) :]
+    labels = distinct([axis.name for axis in (*around, *axes)])[len(around) :]
     for argument, label in zip(block.args, labels):
         hint(argument, label)
     return builtin.ArrayAttr(map(builtin.StringAttr, labels))

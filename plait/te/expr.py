@@ -373,7 +373,7 @@ def power(base: Operand, exponent: Operand) -> Expr:
         return reduce(_multiply, [as_expr(base)] * count)
     a, b = _numbers(base, exponent)
     if not is_float(a.dtype):
-        wide = dtypes.promoted(a.dtype, "i64") if a.dtype == INDEX else a.dtype
+        wide = "i64" if a.dtype == INDEX else a.dtype
         return cast(
             Expr("math.ipowi", [cast(a, wide), cast(b, wide)], wide, may_fail=True), a.dtype
         )

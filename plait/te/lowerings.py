@@ -17,7 +17,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
 from plait.dialects.base import clone, create, location_of, set_name, unsupported
 from plait.dialects.scalars import scalar_name
-from plait.dialects.shapes import DYNAMIC, element_name, element_of, is_tensor, shape_of
+from plait.dialects.shapes import DYNAMIC, compatible, element_name, element_of, is_tensor, shape_of
 from plait.dialects.structure import ancestors, body_of, data, terminator
 from plait.support.names import Names
 from plait.te.program import Input, module
@@ -83,11 +83,7 @@ def _name_stages(op: Operation, made: list[Operation], results: list[SSAValue]) 
 
 
 def _cast(op: Operation, new: SSAValue, old: SSAValue) -> Operation:
-    shapes = shape_of(old), shape_of(new)
     is_alike = is_tensor(old) and element_of(old) == element_of(new)
-    fits = len(shapes[0]) == len(shapes[1]) and all(
-        a == b or DYNAMIC in (a, b) for a, b in zip(*shapes)
-    )
-    if not (is_alike and fits):
+    if not (is_alike and compatible(shape_of(old), shape_of(new))):
         raise unsupported(op, f"its lowering gives {new.type} for {old.type}")
     return create("tensor.cast", [new], [old.type], location=location_of(op))

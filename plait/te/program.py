@@ -13,10 +13,11 @@ from plait.dialects.module import Module
 from plait.dialects.scalars import scalar_type
 from plait.dialects.verify import verify
 from plait.support.diagnostics import note
+from plait.support.names import Names
 from plait.te.emit import Emitter, run, tensor_type
 from plait.te.expr import Constant, Variable
 from plait.te.graph import Node, caller, mistake, reachable
-from plait.te.names import Names, hint
+from plait.te.names import distinct, hint
 from plait.te.tensors import Stage, Tensor, listed
 
 Input = Tensor | Variable
@@ -30,12 +31,12 @@ def module(inputs: Input | Sequence[Input], outputs: Tensor | Sequence[Tensor]) 
     """
     arguments, results = listed(inputs), listed(outputs)
     _check(arguments, results)
-    nodes, names = reachable([*arguments, *results]), Names()
+    nodes = reachable([*arguments, *results])
     stages = [node for node in nodes if isinstance(node, Stage)]
-    labels = names.distinct([node.name for node in (*arguments, *stages)])
+    labels = distinct([node.name for node in (*arguments, *stages)])
 
     block = Block(arg_types=map(_type, arguments))
-    emitter = Emitter(block, names)
+    emitter = Emitter(block, Names(labels))
     for node, argument, label in zip(arguments, block.args, labels):
         emitter.top.values[node] = argument
         hint(argument, label)
