@@ -8,11 +8,9 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-from xdsl.dialects import builtin
 from xdsl.ir import Operation
 
 from plait.dialects.attributes import ElementsAttr
-from plait.dialects.base import unsupported
 from plait.dialects.scalars import float_limits, numpy_type
 from plait.dialects.shapes import element_name
 from plait.interpreter import numbers
@@ -65,10 +63,8 @@ def _constant(op: Operation) -> Step:
     value = attribute(op, "value")
     if isinstance(value, ElementsAttr):
         result = value.data.array
-    elif isinstance(value, builtin.IntegerAttr | builtin.FloatAttr):
-        result = numbers.constant(value.value.data, element_name(op.results[0]))
     else:
-        raise unsupported(op, "its value is neither a number nor dense data")
+        result = numbers.constant(value.value.data, element_name(op.results[0]))
     return lambda frame: result
 
 
@@ -258,7 +254,7 @@ def _division(op: Operation, row: Row) -> Step:
     divide = on_integers(row, *_types(op))
 
     def step(frame: Frame, a: Any, b: Any) -> Any:
-        frame.forbid((b == 0), "integer division by zero")
+        frame.forbid(b == 0, "integer division by zero")
         return divide(a, b)
 
     return step
@@ -352,6 +348,4 @@ def _to_integer(op: Operation, signed: bool) -> Step:
 @elementwise("arith.bitcast tensor.bitcast")
 def _bitcast(op: Operation) -> Step:
     source, target = _types(op)
-    if op.results[0].type.name == "memref":
-        raise unsupported(op, "it casts a memref")
     return lambda frame, x: numbers.from_bits(numbers.to_bits(x, source), target)

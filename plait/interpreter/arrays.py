@@ -14,7 +14,14 @@ from xdsl.ir import Attribute, Operation
 
 from plait.dialects.base import ints
 from plait.dialects.limits import MOST_ELEMENTS
-from plait.dialects.shapes import compatible, is_ranked, kept_dimensions, reassociation, shape_of
+from plait.dialects.shapes import (
+    SLICE_KEYS,
+    compatible,
+    is_ranked,
+    kept_dimensions,
+    reassociation,
+    shape_of,
+)
 from plait.interpreter.machine import Fault, Frame, rule
 
 
@@ -110,7 +117,7 @@ def write(frame: Frame, target: MemRef, indices: Sequence[Any], value: Any) -> N
 def slice_lists(op: Operation, dynamic: Iterable[Any]) -> list[list[int]]:
     """The offsets, sizes and strides of a slice or a subview."""
     operands = iter(dynamic)
-    return [filled(ints(op, f"static_{key}"), operands) for key in ("offsets", "sizes", "strides")]
+    return [filled(ints(op, key), operands) for key in SLICE_KEYS]
 
 
 def strided(

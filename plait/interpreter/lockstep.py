@@ -17,6 +17,7 @@ from xdsl.ir import Operation, SSAValue
 from plait.dialects.gpu import space_of
 from plait.dialects.scalars import numpy_type
 from plait.dialects.shapes import element_name, is_memref
+from plait.dialects.structure import nested_ops
 from plait.interpreter.machine import LANEWISE, Frame, Step, is_scalar
 
 _COLLECTIVE = """scf.if scf.for scf.while scf.index_switch scf.execute_region memref.alloca_scope
@@ -32,8 +33,7 @@ def in_step(op: Operation, step: Step) -> Step:
     """An op's step, for all the active threads."""
     if op.name in _TOGETHER:
         return step
-    inner = (nested for nested in op.walk() if nested is not op)
-    captured = {id(operand) for nested in inner for operand in nested.operands}
+    captured = {id(operand) for inner in nested_ops(op) for operand in inner.operands}
 
     def apart(frame: Frame, *operands: Any) -> list[Any]:
         return one_by_one(frame, step, op.results, operands, captured & frame.values.keys())

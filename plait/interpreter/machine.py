@@ -154,9 +154,6 @@ class Plan:
 
 def parts(region: Region) -> tuple[Block, list[Operation], Operation]:
     """A region's block, its ops before the terminator, and the terminator."""
-    if len(region.blocks) != 1:
-        assert region.parent is not None
-        raise unsupported(region.parent, "its region must have one block")
     *ops, terminator = region.block.ops
     return region.block, ops, terminator
 

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Operation
 
-from plait.dialects.base import ints, unsupported
+from plait.dialects.base import ints
+from plait.dialects.scf import FORALL_BOUNDS
 from plait.dialects.shapes import element_name
 from plait.interpreter.arrays import filled
 from plait.interpreter.lanes import points
@@ -133,15 +134,11 @@ def _forall(op: Operation) -> Step:
     block, ops, terminator = parts(op.regions[0])
     shared: Sequence[Any] = block.args[len(block.args) - len(op.results) :]
     inserts = list(terminator.regions[0].ops)
-    for insert in inserts:
-        if insert.name != "tensor.parallel_insert_slice" or insert.operands[1] not in shared:
-            raise unsupported(insert, "it is not a slice inserted into a shared output")
     body = Plan(block.args, ops, [operand for insert in inserts for operand in insert.operands])
 
     def step(frame: Frame, *operands: Any) -> list[Any]:
         rest = iter(operands)
-        keys = ("staticLowerBound", "staticUpperBound", "staticStep")
-        starts, ends, strides = (filled(ints(op, key), rest) for key in keys)
+        starts, ends, strides = (filled(ints(op, key), rest) for key in FORALL_BOUNDS)
         initial = list(rest)
         results = [np.array(tensor) for tensor in initial]
         for point in points(list(map(trips, starts, ends, strides))):
