@@ -84,6 +84,22 @@ def test_a_batch_of_transposed_operands(architecture):
     assert_close(simulated(module := te.module([a, b], [c]), architecture), module)
 
 
+def test_kernels_that_differ_only_in_their_tensor_maps_stay_apart(architecture):
+    square = te.placeholder((256, 256), "f16", "square")
+    flat = te.placeholder((128, 512), "f16", "flat")
+    b = te.placeholder((256, 64), "f16", "b")
+
+    def corner_product(a):
+        k = te.reduce_axis((0, 256), name="k")
+        return te.compute((128, 64), lambda i, j: te.sum(wide(a[i, k]) * wide(b[k, j]), axis=k))
+
+    module = te.module([square, flat, b], [corner_product(square), corner_product(flat)])
+    kernel = simulated(module, architecture)
+    *arrays, right = inputs = inputs_for(kernel)
+    for found, left in zip(kernel(*inputs), arrays):
+        np.testing.assert_allclose(found, left[:128, :256].astype("f8") @ right, atol=1e-3)
+
+
 def test_sizes_that_the_call_decides(architecture):
     m, n, depth = te.var("m"), te.var("n"), te.var("depth")
     a, b = te.placeholder((m, depth), "f16", "a"), te.placeholder((depth, n), "f16", "b")

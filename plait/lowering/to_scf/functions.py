@@ -82,7 +82,7 @@ def fingerprint(block: Block) -> Iterable[object]:
         parts.append(tuple(block.arg_types))
         for op in block.ops:
             parts.append((op.name, *map(numbers.__getitem__, op.operands)))
-            parts.append((*op.result_types, *op.properties.values(), *op.attributes))
+            parts.append((*op.result_types, *op.properties.values(), *op.attributes.items()))
             if op.name == "cf.assert":
                 parts.append(location_of(op))
             for result in op.results:
