@@ -26,4 +26,4 @@ def launch_notes(plan: Plan) -> dict[Node, list[str]]:
 
 
 def _sizes(sizes: Iterable[int | None]) -> str:
-    return " x ".join("?" if size is None else str(size) for size in sizes).replace(" x 1 x 1", "")
+    return " x ".join("?" if n is None else str(n) for n in sizes).removesuffix(" x 1 x 1")

@@ -139,6 +139,15 @@ def test_a_buffer_s_size_and_place_are_those_in_the_code(columns, steps, expecte
     assert re.search(rf"memref\.{op}\b.* memref<{floats}xf32>", code)
 
 
+@pytest.mark.parametrize("axis, shown", [("y", "4 x 16 x 1"), ("z", "4 x 1 x 16")])
+def test_a_launch_s_sizes_lose_only_their_last_two_ones(axis, shown):
+    x = te.placeholder((16, 4), name="x")
+    s = plait.Schedule(te.module([x], [te.compute(x.shape, lambda i, j: -x[i, j], name="y")]))
+    s.bind("y.i", f"thread.{axis}")
+    s.bind("y.j", "thread.x")
+    assert f"1 blocks of {shown} threads" in text(explain(s, target="cuda-sim", auto=False))
+
+
 def test_weights_are_packed_at_load_and_left_out_of_the_code():
     explanation = explain(EXAMPLES / "cnn.mlir", **HASWELL)
     assert "packed once at load" in text(explanation)
