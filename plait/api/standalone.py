@@ -33,7 +33,8 @@ def compile_object(
 ) -> ObjectFile:
     """`name` is the C function's. The other arguments are those of `compile`."""
     require_identifier(name)
-    if target.startswith("cuda") or not isinstance(machine := resolve(target, threads), CpuTarget):
+    is_card = str(target).startswith("cuda")
+    if is_card or not isinstance(machine := resolve(target, threads), CpuTarget):
         raise TargetError(f"an object file is for a CPU, and not for the target '{target}'")
     plan = planned(source, entry, machine, numerics, auto, recorded(records, machine, auto))
     function = CFunction(name, plan.parameters, plan.results, plan.written)

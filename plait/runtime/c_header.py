@@ -41,7 +41,8 @@ def identifier(text: str) -> str:
 
 
 def require_identifier(name: str) -> None:
-    if not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) or name in _RESERVED:
+    is_word = isinstance(name, str) and re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII)
+    if not is_word or name in _RESERVED:
         raise PlaitError(f"{name!r} cannot be the name of a C function")
 
 
@@ -78,13 +79,9 @@ class CFunction:
                 rows.append((f"{kind} {name}", each.type))
             else:
                 rows.append((f"const {kind} *{name}", each.type))
-            rows += (
-                (
-                    f"int64_t {'*' * is_result}{names.claim(f'{name}_size{axis}')}",
-                    f"its size {axis}",
-                )
-                for axis in axes
-            )
+            for axis in axes:
+                size = names.claim(f"{name}_size{axis}")
+                rows.append((f"int64_t {'*' * is_result}{size}", f"its size {axis}"))
         return rows
 
 

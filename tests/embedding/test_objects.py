@@ -123,6 +123,13 @@ def test_a_failure_changes_neither_file():
     assert Path("model.o").read_text() == "before"
 
 
+def test_a_name_or_a_target_that_is_no_string_is_refused():
+    with pytest.raises(plait.PlaitError, match="None cannot be the name"):
+        plait.compile_object(dense(), None)
+    with pytest.raises(plait.TargetError, match="unknown target None"):
+        plait.compile_object(dense(), "f", target=None)
+
+
 def test_it_cross_compiles():
     code = plait.compile_object(dense(), "f", target="cpu:aarch64-linux-gnu:neoverse-n1").code
     assert (code[:4], code[18]) == (b"\x7fELF", 183)  # EM_AARCH64
