@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 from math import log2, sqrt
 from typing import NamedTuple, TypeVar, cast
 
-from plait.autoschedule.survey import Survey
+from plait.autoschedule.survey import Survey, rounded_up
 from plait.nest.tree import Program, Stage
 
 Value = int | str
@@ -87,5 +87,5 @@ def sizes_near(size: int, most: int, unit: int = 1) -> list[int]:
     if not (most and unit):
         return []
     scaled = (size * factor for factor in (0.125, 0.25, 0.5, 0.75, 1.5, 2, 4, 8))
-    limit = -(-most // unit) * unit
+    limit = rounded_up(most, unit)
     return sorted({min(max(round(n / unit), 1) * unit, limit) for n in scaled} - {0})

@@ -127,6 +127,4 @@ def _tangles_indices(stage: Stage, readers: list[Stage]) -> bool:
     divided = divides([index for access in stage.accesses for index in access.indices])
     places = [n for n, axis in enumerate(stage.spatial) if axis in divided]
     uses = (a for reader in readers for a in reader.accesses if a.buffer in stage.writes)
-    return any(
-        len(divides([access.indices[n] for n in places])) > 0 and len(places) > 1 for access in uses
-    )
+    return len(places) > 1 and any(divides([use.indices[n] for n in places]) for use in uses)

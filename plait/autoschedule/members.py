@@ -37,6 +37,14 @@ class Members:
             if inside and stage.pure and is_free(stage) and (reason := self._take(stage, inside)):
                 write.remark([stage], f"not fused into {root.stage.name}: {reason}")
 
+    @property
+    def everyone(self) -> list[Survey]:
+        return [self.root, *self.members]
+
+    @property
+    def member_buffers(self) -> frozenset[str]:
+        return frozenset(name for member in self.members for name in member.stage.writes)
+
     def _take(self, stage: Stage, inside: list[Stage]) -> str | None:
         """Make a member of a stage that these members read, or say why not."""
         program = self.write.program
@@ -79,19 +87,14 @@ class Members:
             if any(not stage.writes.isdisjoint(value.reads) for value in reader.stage.init or ()):
                 return None
             for index in uses:
-                if not (
-                    via
-                    and index
-                    and index.coefficient(via.axis) > 0
-                    and index.is_linear_in(via.axis)
-                ):
+                if not (via and index):
+                    return None
+                if index.coefficient(via.axis) <= 0 or not index.is_linear_in(via.axis):
                     return None
                 rest: Affine = index.without(via.axis)
                 scales.add(via.scale * index.coefficient(via.axis))
-                low, high = (
-                    min(low, reader.facts.minimum(rest)),
-                    max(high, reader.facts.maximum(rest)),
-                )
+                low = min(low, reader.facts.minimum(rest))
+                high = max(high, reader.facts.maximum(rest))
                 halo = max(halo, via.halo)
         if len(scales) != 1 or high - low == inf:
             return None

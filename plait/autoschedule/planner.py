@@ -17,6 +17,7 @@ from plait.transforms.directives.constants import foldable
 
 READS_WHOLE = "that nest is tiled for a contraction, and takes in no other producer"
 NO_EPILOGUE = "a contraction is fused only into a sole reader that takes each element once"
+KEEPS_SHAPE = "its loops keep the shape that they were given"
 
 _REWRITES = ("inline", "fold_constants", "numerics")
 """Directives that choose nothing about a stage's loops."""
@@ -110,15 +111,9 @@ class Planner:
         stage, *others = root.stages
         if others or stage.name in self.chosen or stage.context or stage.role != "compute":
             return False
-        loops = [
-            node.variables
-            for node, _ in walk([root])
-            if isinstance(node, Loop) and node.kind == "serial"
-        ]
-        if (
-            loops != [(axis,) for axis in stage.axes]
-            or sum(1 for _ in walk([root])) != len(loops) + 1
-        ):
+        nodes = [node for node, _ in walk([root])]
+        loops = [n.variables for n in nodes if isinstance(n, Loop) and n.kind == "serial"]
+        if loops != [(axis,) for axis in stage.axes] or len(nodes) != len(loops) + 1:
             return False
         boxed = all(len(c.variables & set(stage.axes)) <= 1 for c in stage.domain)
         own = tuple(map(index, stage.axes))

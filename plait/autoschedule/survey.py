@@ -29,6 +29,10 @@ def cost(roots: Iterable[Expr]) -> int:
     return sum(_SLOW.get(op, 16 if op.startswith("math.") else 1) for op in working)
 
 
+def rounded_up(size: int, unit: int) -> int:
+    return -(-size // unit) * unit
+
+
 def estimate(size: Affine) -> int:
     return ASSUMED_SIZE if size.value is None else max(size.value, 0)
 
@@ -70,6 +74,10 @@ class Survey:
             most = [n for n in (span and span[1], self._limits.get(axis)) if n is not None]
             found[axis] = min(most, default=None)
         return found
+
+    @property
+    def is_static(self) -> bool:
+        return None not in self.static.values()
 
     @cached_property
     def extents(self) -> dict[str, int]:
@@ -157,3 +165,7 @@ class Survey:
 
     def buffer_bytes(self, access: Access) -> int:
         return elements(self.program.buffers[access.buffer].shape) * self.bytes_each(access)
+
+
+Epilogue = tuple[Survey, Mapping[str, str]]
+"""A contraction's only reader, with its axis for each of the contraction's long ones."""

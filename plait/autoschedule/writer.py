@@ -101,9 +101,8 @@ class Writer:
         """Say what was not done to some stages, and why. It is located at the first."""
         shown = [stage for stage in stages if not stage.internal] or stages
         names = tuple(dict.fromkeys(stage.name for stage in shown))
-        message, location = (
-            (f"{names[0]}: {finding}", shown[0].location) if shown else (finding, None)
-        )
+        message = f"{names[0]}: {finding}" if shown else finding
+        location = shown[0].location if shown else None
         remarks.emit(remarks.StageRemark(message, location, "remark", tuple(notes), names, finding))
 
     def survey(self, stage: str) -> Survey:
@@ -148,13 +147,17 @@ class Writer:
         a layout keeps it."""
         rank, moved = len(self.program.buffers[buffer].shape), AffineExpr.dimension(dimension)
         if (block or dimension != rank - 1) and not self.program.buffers[buffer].layout:
-            others = tuple(AffineExpr.dimension(d) for d in range(rank) if d != dimension)
-            results = (moved // block, *others, moved % block) if block else (*others, moved)
-            self("transform_layout", buffer, AffineMap(rank, 0, results))
+            outer, inner = ([moved // block], [moved % block]) if block else ([], [moved])
+            self._lay_out(buffer, dimension, outer, inner)
 
-    def put_first(self, buffer: str, dimension: int) -> None:
+    def put_axis_last(self, stage: Stage, axis: str) -> None:
+        for buffer in sorted(stage.writes):
+            self.put_last(buffer, stage.spatial.index(axis))
+
+    def _lay_out(
+        self, buffer: str, dimension: int, outer: Sequence[AffineExpr], inner: Sequence[AffineExpr]
+    ) -> None:
+        """The other dimensions keep their order, between the outer and inner parts of this one."""
         rank = len(self.program.buffers[buffer].shape)
-        order = sorted(range(rank), key=lambda d: d != dimension)
-        self(
-            "transform_layout", buffer, AffineMap(rank, 0, tuple(map(AffineExpr.dimension, order)))
-        )
+        others = (AffineExpr.dimension(d) for d in range(rank) if d != dimension)
+        self("transform_layout", buffer, AffineMap(rank, 0, (*outer, *others, *inner)))

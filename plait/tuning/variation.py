@@ -127,19 +127,15 @@ def _prepare_temporary(write: Writer, survey: Survey) -> None:
         return
     axes = {f"axis {stage.spatial.index(a)}": a for a in survey.long(stage.spatial)[:-1]}
     if last := write.choose(stage, "innermost dimension", "", axes.keys(), True):
-        for buffer in sorted(stage.writes):
-            write.put_last(buffer, stage.spatial.index(axes[last]))
+        write.put_axis_last(stage, axes[last])
 
 
 def _reshape(write: Writer, placed: Placed, pairs: list[tuple[Loop, Loop]]) -> None:
     """Exchange one pair of perfectly nested loops, or tile it."""
     moves = {
-        f"{f'tile by {size}' if size else 'exchange'} at {placed.loops.index(pair[0])}": (
-            pair,
-            size,
-        )
+        f"{what} at {placed.loops.index(pair[0])}": (pair, size)
         for pair in pairs
-        for size in (0, 16, 64)
+        for what, size in (("exchange", 0), ("tile by 16", 16), ("tile by 64", 64))
         if max(write.trips(placed.name_of(loop)) for loop in pair) > size
     }
     if move := write.choose(placed.stage, "loops", "", moves.keys(), True):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 from plait.autoschedule.cpu.chains import Chain
 from plait.autoschedule.cpu.completion import complete
@@ -13,8 +13,8 @@ from plait.autoschedule.cpu.long_reductions import cut_into_parts, needs_parts
 from plait.autoschedule.cpu.products import Tile, chosen_tile
 from plait.autoschedule.cpu.windows import is_box_window
 from plait.autoschedule.cpu.writer import CpuWriter
-from plait.autoschedule.planner import NO_EPILOGUE, READS_WHOLE, Planner
-from plait.autoschedule.survey import Survey
+from plait.autoschedule.planner import KEEPS_SHAPE, NO_EPILOGUE, READS_WHOLE, Planner
+from plait.autoschedule.survey import Epilogue, Survey
 from plait.nest.tree import Stage
 
 
@@ -27,7 +27,7 @@ class CpuPlanner(Planner):
 
     def prepare(self, survey: Survey) -> None:
         write, survey = self.write, self.write.survey(survey.stage.name)
-        if needs_parts(write, survey):
+        if needs_parts(survey):
             write.attempt(cut_into_parts, write, survey, about=[survey.stage])
         elif not any(name in self.chosen for name in survey.stage.writes):
             choose_layout(write, survey, self.constants)
@@ -38,7 +38,7 @@ class CpuPlanner(Planner):
             return  # Checks of constants run once, at load.
         if not self.is_plain(root):
             complete(write, root)
-            self.remark_on_producers(name, "its loops keep the shape that they were given")
+            self.remark_on_producers(name, KEEPS_SHAPE)
         elif root.stages[0].reduction or not root.writes <= self.constants:
             survey = write.survey(name)
             plans = (self._with_producers, self._alone) if survey.points() else ()
@@ -81,9 +81,7 @@ class CpuPlanner(Planner):
         else:
             Group(self.write, survey, lambda _: False).schedule()
 
-    def _contract(
-        self, survey: Survey, tile: Tile, epilogue: tuple[Survey, Mapping[str, str]] | None
-    ) -> None:
+    def _contract(self, survey: Survey, tile: Tile, epilogue: Epilogue | None) -> None:
         contraction = Contraction(self.write, survey, tile, self.constants, epilogue)
         contraction.schedule()
         contraction.take_in_producers(self.is_free)

@@ -111,7 +111,7 @@ class Chain(Members):
             part, block = write("split", block, -(-root.extents[axis] // (rows * parts)))
             tasks, inner = [*tasks, part], [block]
         write.order(name, [*tasks, *inner, *loops.values()])
-        everyone = [root, *self.members]
+        everyone = self.everyone
         threads = write.threaded(sum(s.work for s in everyone), [s.stage for s in everyone])
         task = write.spread(tasks) if threads else tasks[-1]
         limits = {
@@ -119,5 +119,5 @@ class Chain(Members):
             for follows in self.follows.values()
             for each in self.cut
         }
-        members = frozenset(name for member in self.members for name in member.stage.writes)
-        return Block(name, loops, [task, *inner][-1], task if batch else None, limits, members)
+        batch_loop = task if batch else None
+        return Block(name, loops, [task, *inner][-1], batch_loop, limits, self.member_buffers)

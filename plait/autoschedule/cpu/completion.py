@@ -30,13 +30,9 @@ def complete(write: CpuWriter, root: Node) -> None:
 
     def related(loop: Loop) -> list[Loop]:
         """The loops around and inside one, and itself."""
-        return [other for other, path in loops if other is loop or loop in path] + [
-            other
-            for inner, path in loops
-            if inner is loop
-            for other in path
-            if isinstance(other, Loop)
-        ]
+        around = (other for inner, path in loops if inner is loop for other in path)
+        inside = (other for other, path in loops if other is loop or loop in path)
+        return [*inside, *(other for other in around if isinstance(other, Loop))]
 
     def lacks(loop: Loop, kind: str) -> bool:
         return all(kinds.get(other) != kind for other in related(loop))

@@ -8,14 +8,14 @@ parallel for each panel of lanes:      pack the panel
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from math import gcd, prod
 
 from plait.autoschedule.choices import sizes_near
 from plait.autoschedule.cpu.inner import runs_down_columns, share_of_row, vectorize_map
 from plait.autoschedule.cpu.products import Tile
 from plait.autoschedule.cpu.writer import PARALLEL_WORK, CpuWriter
-from plait.autoschedule.survey import Survey
+from plait.autoschedule.survey import Epilogue, Survey
 from plait.nest.tree import Access, Stage
 
 _STREAMS = 16
@@ -35,9 +35,8 @@ class Contraction:
         survey: Survey,
         tile: Tile,
         constants: Collection[str],
-        epilogue: tuple[Survey, Mapping[str, str]] | None,
+        epilogue: Epilogue | None,
     ) -> None:
-        """`epilogue` is the only reader, with its axis for each of the contraction's long ones."""
         self.write, self.survey, self.tile, self.epilogue = write, survey, tile, epilogue
         self.name = survey.stage.name
         self.axes = {tile.lane_axis, tile.row_axis}
@@ -64,9 +63,8 @@ class Contraction:
     def _streams_panels(self) -> bool:
         """Whether panels come from beyond the cache, so that the next is worth fetching early."""
         survey, write = self.survey, self.write
-        is_static = None not in survey.static.values()
         is_large = survey.buffer_bytes(self.tile.operand) > write.target.l2_bytes // 2
-        return self.tile.packed is not None and is_static and is_large and not write.block
+        return self.tile.packed is not None and survey.is_static and is_large and not write.block
 
     def _place_ahead(self) -> str | None:
         write, survey, tile, buffer = self.write, self.survey, self.tile, self.tile.operand.buffer
@@ -126,10 +124,8 @@ class Contraction:
             task, block = self._cut_into_blocks(reader.stage.name, inside, [])
             write("compute_at", self.name, block)
         else:
-            inside, terms = (
-                {axis: loops[axis] for axis in long},
-                [loops[a] for a in stage.reduction],
-            )
+            inside = {axis: loops[axis] for axis in long}
+            terms = [loops[axis] for axis in stage.reduction]
             task, block = self._cut_into_blocks(self.name, inside, terms)
             loops |= inside
 
@@ -144,7 +140,7 @@ class Contraction:
             self._prefetch_rows()
         if tile.packed is not None:
             packed = self._pack(tile.packed, run or task)
-            is_static = None not in self.survey.static.values() and not write.block
+            is_static = self.survey.is_static and not write.block
             if is_static and write.whether(stage, "prefetching panels", self._streams_panels):
                 source = packed if self.packed_ahead else tile.operand.buffer
                 write("prefetch", source, run or task, 1)
@@ -179,7 +175,7 @@ class Contraction:
         """Each tile starts on new rows of the operand that is broadcast. If those have left the
         cache since the last panel, the hardware only finds them after several misses."""
         write, survey, rows = self.write, self.survey, self._broadcast
-        if not (rows and self._row_tiles) or None in survey.static.values():
+        if not (rows and self._row_tiles and survey.is_static):
             return
         size, room = survey.buffer_bytes(rows), write.target.l2_bytes
         if size > room // 2 and write.whether(survey.stage, "prefetching rows", size > 2 * room):
@@ -345,10 +341,8 @@ class Contraction:
             write.order(packed, [panels, *loops.values()])
             if tile.width & (tile.width - 1) and survey.stride(survey.loads[0], axis) == 1:
                 # One wider vector would reach into the next panel, and so be scattered.
-                loops[axis], spans[dimension] = (
-                    write("split", loops[axis], tile.lanes)[1],
-                    tile.lanes,
-                )
+                _, loops[axis] = write("split", loops[axis], tile.lanes)
+                spans[dimension] = tile.lanes
             is_outside = self.packed_ahead == self.name
             if is_outside and write.target.cores > 1 and survey.points() > PARALLEL_WORK:
                 write("parallel", panels)

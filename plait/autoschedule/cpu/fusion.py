@@ -21,7 +21,7 @@ from plait.autoschedule.cpu.inner import (
 from plait.autoschedule.cpu.windows import JAM, sharing_axis
 from plait.autoschedule.cpu.writer import PARALLEL_WORK, CpuWriter
 from plait.autoschedule.members import Follows, Members
-from plait.autoschedule.survey import Survey, elements
+from plait.autoschedule.survey import Survey, elements, rounded_up
 
 _TILE_WORK = 4096
 """Scalar operations that a tile should have at least, to hide the cost of starting it."""
@@ -85,13 +85,12 @@ class Group(Members):
     def _prefetch(self, loop: str, has_members: bool) -> None:
         """Memory would idle during a tile's long arithmetic, so the next tile is fetched then. So
         is a transposition's, whose rows are too many and too short for the hardware to follow."""
-        write, everyone = self.write, [self.root, *self.members]
-        is_static = all(None not in survey.static.values() for survey in everyone)
+        write, everyone = self.write, self.everyone
         is_long = sum(survey.work for survey in everyone) >= _LONG * self.root.points()
         is_needed = (has_members and is_long) or self._is_transpose
-        if write.block or not is_static:
+        if write.block or not all(survey.is_static for survey in everyone):
             return
-        held = {name for member in self.members for name in member.stage.writes}
+        held = self.member_buffers
         sizes = {
             access.buffer: s.buffer_bytes(access)
             for s in everyone
@@ -108,8 +107,8 @@ class Group(Members):
         """Returns the loop over tiles, and the one inside it along which the members slide, if
         they do. `loops` and `extents` are left with what is inside those."""
         write, root, name = self.write, self.root, self.root.stage.name
-        work = sum(survey.work for survey in (root, *self.members))
-        stages = [survey.stage for survey in (root, *self.members)]
+        work = sum(survey.work for survey in self.everyone)
+        stages = [survey.stage for survey in self.everyone]
         threads = write.threaded(work, stages)
         if threads and not self.axes:
             write.remark(stages, f"not threaded: {name} has only one element to compute")
@@ -157,9 +156,8 @@ class Group(Members):
         """Whether the members are a few stencils, whose last rows the next can reuse."""
         if not self.members or [axis] != self.axes[-2:-1]:
             return False
-        everyone = [self.root, *self.members]
         follows = [self.follows[member.stage][axis] for member in self.members]
-        is_plain = not any(survey.stage.reduction for survey in everyone)
+        is_plain = not any(survey.stage.reduction for survey in self.everyone)
         if not (is_plain and all(each.scale == 1 and each.halo for each in follows)):
             return False
         return self.write.whether(self.root.stage, "sliding", len(follows) <= _MOST_SLIDING)
@@ -200,8 +198,7 @@ class Group(Members):
         """If the root and the group's input agree on an innermost axis, the members take it too."""
         own = self.follows[member.stage].get(self.axes[-1]) if self.axes else None
         if own and [own.axis] != member.long(member.spatial)[-1:] and self._input_runs_along_last:
-            for buffer in sorted(member.stage.writes):
-                self.write.put_last(buffer, member.stage.spatial.index(own.axis))
+            self.write.put_axis_last(member.stage, own.axis)
 
     @cached_property
     def _input_runs_along_last(self) -> bool:
@@ -212,8 +209,7 @@ class Group(Members):
 
     def _tile(self, work: int, threads: bool) -> tuple[str, int]:
         """The axis that tiles cut, and their size along it. They span all the axes after it."""
-        write, root, extents = self.write, self.root, self.root.extents
-        everyone = [root, *self.members]
+        write, root, extents, everyone = self.write, self.root, self.root.extents, self.everyone
         usable = self.axes[: max(len(self.axes) - 1, 1)]
         cut = next(
             (n for n, a in enumerate(usable) if any(a not in f for f in self.follows.values())),
@@ -231,13 +227,13 @@ class Group(Members):
             size = max(1, int(halo * _OVERLAP), wanted * slices // max(work, 1))
             shares = (sharing_axis(s, [self.follows[s.stage][axis].axis]) for s in everyone)
             if any(shares):
-                size = -(-size // JAM) * JAM
+                size = rounded_up(size, JAM)
             if any(runs_down_columns(s, self.follows[s.stage][axis].axis) for s in everyone):
                 size = max(size, share_of_row(write, extents[axis], 4))
             if self._is_transpose and axis == self.axes[-2]:
                 size = max(size, min(_TURNED[0], extents[axis] // (2 * write.target.cores)))
             if axis == self.axes[-1] or any(self._lanes_may_take(s, axis) for s in everyone):
-                size = -(-size // write.lanes) * write.lanes
+                size = rounded_up(size, write.lanes)
             if size < extents[axis] or axis == usable[0]:
                 return axis, size
         raise AssertionError("every member follows the first axis")

@@ -14,7 +14,7 @@ from plait.autoschedule.cpu.turning import (
 )
 from plait.autoschedule.cpu.windows import WINDOW, is_box_window, is_window, jammed, sharing_axis
 from plait.autoschedule.cpu.writer import CpuWriter
-from plait.autoschedule.survey import Survey, elements, sole_dimension
+from plait.autoschedule.survey import Survey, elements, rounded_up, sole_dimension
 from plait.nest.reductions import combiners
 from plait.nest.tree import Access
 from plait.support.diagnostics import note
@@ -36,7 +36,12 @@ def _penalty(survey: Survey, accesses: Sequence[Access], axis: str, lanes: int) 
 
 def _filled(extent: int, lanes: int) -> float:
     """The share of lanes that are on."""
-    return extent / (-(-extent // lanes) * lanes)
+    return extent / rounded_up(extent, lanes)
+
+
+def _open_axes(survey: Survey, loops: Mapping[str, str], extents: Mapping[str, int]) -> list[str]:
+    """The spatial axes that the lanes could take, in the order of the result's storage."""
+    return [axis for axis in survey.spatial if axis in loops and extents[axis] > 1]
 
 
 def _contiguous(
@@ -87,7 +92,7 @@ def vectorize_map(
 ) -> None:
     """For a stage with no reduction. `loops` and `extents` give each axis as it now stands."""
     stage = survey.stage
-    axes = [axis for axis in survey.spatial if axis in loops and extents[axis] > 1]
+    axes = _open_axes(survey, loops, extents)
     if not axes:
         return
     stores = [access for access in stage.accesses if access.is_write]
@@ -180,15 +185,14 @@ def vectorize_reduction(
         write("vectorize", loops[axis])
         return
     _remark_on_order(write, survey)
-    axes = [axis for axis in survey.spatial if axis in loops and extents[axis] > 1]
+    axes = _open_axes(survey, loops, extents)
     if not axes:
         return
 
     def price(axis: str) -> float:
         storing = _penalty(survey, stage.accesses[:1], axis, write.lanes)
-        return (_terms_price(write, survey, axis) + 2 * storing) / _filled(
-            extents[axis], write.lanes
-        )
+        total = _terms_price(write, survey, axis) + 2 * storing
+        return total / _filled(extents[axis], write.lanes)
 
     axis = write.cheapest(stage, "lanes", axes, price)
     _repack(write, survey, axis)
@@ -246,13 +250,12 @@ def vectorize_with_window(
     """For a stage that takes each result of a small window once, straight from a register.
     `moved_by` has its axis for each of the window's."""
     stage, own = survey.stage, {outer: axis for axis, outer in moved_by.items()}
-    axes = [axis for axis in survey.spatial if axis in loops and extents[axis] > 1]
+    axes = _open_axes(survey, loops, extents)
     accesses = [access for access in stage.accesses if access.buffer not in window.stage.writes]
 
     def price(axis: str) -> float:
-        moving = _terms_price(write, window, own[axis]) + _penalty(
-            survey, accesses, axis, write.lanes
-        )
+        moving = _terms_price(write, window, own[axis])
+        moving += _penalty(survey, accesses, axis, write.lanes)
         return (moving + survey.cost) / _filled(extents[axis], write.lanes)
 
     axis = write.cheapest(stage, "lanes", axes, price)
@@ -271,6 +274,5 @@ def vectorize_with_window(
 def vectorize_stage(
     write: CpuWriter, survey: Survey, loops: Mapping[str, str], extents: Mapping[str, int]
 ) -> None:
-    (vectorize_reduction if survey.stage.reduction else vectorize_map)(
-        write, survey, loops, extents
-    )
+    vectorize = vectorize_reduction if survey.stage.reduction else vectorize_map
+    vectorize(write, survey, loops, extents)

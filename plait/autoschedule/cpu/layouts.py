@@ -10,7 +10,7 @@ from collections.abc import Collection
 
 from plait.autoschedule.cpu.products import best_tile
 from plait.autoschedule.cpu.writer import CpuWriter
-from plait.autoschedule.survey import Survey, elements
+from plait.autoschedule.survey import Survey, elements, rounded_up
 
 _LEAST_FILL = 0.7
 """The share of lanes that an axis must keep busy, for other stages to be made to follow it."""
@@ -22,9 +22,9 @@ def choose_layout(write: CpuWriter, survey: Survey, constants: Collection[str]) 
     if not (stage.pure and all(is_free) and (axis := _innermost(write, survey, constants))):
         return
     extent = survey.static[axis] or 0
-    if axis != survey.long(stage.spatial)[-1] and extent > _LEAST_FILL * write.in_lanes(extent):
-        for buffer in sorted(stage.writes):
-            write.put_last(buffer, stage.spatial.index(axis))
+    fills_lanes = extent > _LEAST_FILL * rounded_up(extent, write.lanes)
+    if axis != survey.long(stage.spatial)[-1] and fills_lanes:
+        write.put_axis_last(stage, axis)
 
 
 def _innermost(write: CpuWriter, survey: Survey, constants: Collection[str]) -> str | None:

@@ -9,10 +9,9 @@ _PARTS = 64
 """It does not depend on the number of threads, and so neither does the result."""
 
 
-def needs_parts(write: CpuWriter, survey: Survey) -> bool:
-    stage = survey.stage
-    is_long = survey.points() >= 4 * PARALLEL_WORK and None not in survey.static.values()
-    return is_long and not survey.long(stage.spatial) and survey.may_regroup
+def needs_parts(survey: Survey) -> bool:
+    is_long = survey.points() >= 4 * PARALLEL_WORK and survey.is_static
+    return is_long and not survey.long(survey.stage.spatial) and survey.may_regroup
 
 
 def cut_into_parts(write: CpuWriter, survey: Survey) -> None:

@@ -58,16 +58,13 @@ class CpuWriter(Writer):
             self.block, self.limits = None, {}
 
     def loops(self, stage: str) -> dict[str, str]:
-        is_cut = self.block and stage == self.block.root
-        return dict(self.block.root_loops) if self.block and is_cut else super().loops(stage)
+        if self.block and stage == self.block.root:
+            return dict(self.block.root_loops)
+        return super().loops(stage)
 
     def unrolls(self, reader: Survey) -> bool:
         constants = constant_buffers(self.program)
         return is_box_window(reader) and not best_tile(reader, self.target, constants)
-
-    def in_lanes(self, extent: int) -> int:
-        """The extent, rounded up to whole vectors."""
-        return -(-extent // self.lanes) * self.lanes
 
     def threads_pay(self, work: int, about: Sequence[Stage] = ()) -> bool:
         if self.block or self.target.cores == 1:

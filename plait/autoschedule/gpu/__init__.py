@@ -10,11 +10,11 @@ from plait.autoschedule.gpu.attention import schedule_attention, scores_of
 from plait.autoschedule.gpu.completion import complete
 from plait.autoschedule.gpu.contraction import Contraction, Sides, sides_of
 from plait.autoschedule.gpu.rows import Rows, remark_on_order
-from plait.autoschedule.gpu.tensor_cores import Epilogue, TensorProduct, half_of, widenings
+from plait.autoschedule.gpu.tensor_cores import TensorProduct, half_of, widenings
 from plait.autoschedule.gpu.tiles import Tiles
 from plait.autoschedule.gpu.writer import THREADS, GpuWriter
-from plait.autoschedule.planner import NO_EPILOGUE, READS_WHOLE, Planner
-from plait.autoschedule.survey import Survey
+from plait.autoschedule.planner import KEEPS_SHAPE, NO_EPILOGUE, READS_WHOLE, Planner
+from plait.autoschedule.survey import Epilogue, Survey, rounded_up
 from plait.nest.tree import Stage
 from plait.support import remarks
 from plait.support.diagnostics import note
@@ -122,32 +122,23 @@ class GpuPlanner(Planner):
         """A reduction with few results and many terms gets a launch for partial results."""
         write, stage = self.write, survey.stage
         terms = survey.long(stage.reduction)
-        if (
-            not terms
-            or not survey.may_regroup
-            or sides_of(survey)
-            or None in survey.static.values()
-        ):
+        if not (terms and survey.may_regroup and survey.is_static) or sides_of(survey):
             return
         along_rows = all(survey.stride(access, terms[-1]) <= 1 for access in survey.loads)
         team = THREADS if along_rows else 1
-        wanted = (
-            4
-            * THREADS
-            * write.target.multiprocessors
-            // (team * max(survey.points(stage.spatial), 1))
-        )
+        results = max(survey.points(stage.spatial), 1)
+        wanted = 4 * THREADS * write.target.multiprocessors // (team * results)
         parts = min(wanted, survey.points(terms) // (16 * team), survey.extents[terms[0]])
         if parts >= 4 and survey.points(terms) >= _LONG * team:
             size = -(-survey.extents[terms[0]] // parts)
-            size = -(-size // 8) * 8 if terms[1:] == [] else size
+            size = rounded_up(size, 8) if len(terms) == 1 else size
 
             def plan() -> None:
                 loop = write.loops(stage.name)[terms[0]]
-                parts = write("rfactor", write("split", loop, size)[0] if size > 1 else loop)
-                self.parts.add(parts)
+                made = write("rfactor", write("split", loop, size)[0] if size > 1 else loop)
+                self.parts.add(made)
                 if not along_rows:
-                    write.put_first(parts, len(stage.spatial))
+                    write.put_first(made, len(stage.spatial))
 
             write.attempt(plan, about=[stage])
 
@@ -160,7 +151,7 @@ class GpuPlanner(Planner):
                 if write.attempt(plan, name, about=root.stages):
                     return
         complete(write, name)
-        self.remark_on_producers(name, "its loops keep the shape that they were given")
+        self.remark_on_producers(name, KEEPS_SHAPE)
 
     def _may_join(self, stage: Stage) -> bool:
         is_free = self.is_free(stage) and stage.name not in self.parts
@@ -198,13 +189,13 @@ class GpuPlanner(Planner):
                     write("inline", member)
                 Rows(write, write.survey(name), may_join, depth).schedule()
                 return
+        everyone = [survey]
         if survey.stage.spatial:
             tiles = Tiles(write, survey, may_join, staging=ambitious)
             tiles.schedule()
-        else:
-            tiles = None
+            everyone = tiles.everyone
         few = THREADS * write.target.multiprocessors
-        for each in tiles.everyone if tiles else [survey]:
+        for each in everyone:
             is_long = each.points(each.stage.reduction) >= _LONG and not each.may_regroup
             if is_long and each.points(each.stage.spatial) < few:
                 remark_on_order(write, each)

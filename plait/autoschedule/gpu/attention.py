@@ -8,17 +8,15 @@ from __future__ import annotations
 
 from plait.autoschedule.gpu.contraction import Sides, sides_of
 from plait.autoschedule.gpu.tensor_cores import (
-    Epilogue,
     half_of,
     has_warpgroups,
     restated,
-    rounded_up,
     stage_operand,
     tensorize,
     widenings,
 )
 from plait.autoschedule.gpu.writer import GpuWriter
-from plait.autoschedule.survey import Survey
+from plait.autoschedule.survey import Epilogue, Survey, rounded_up
 from plait.nest.tree import Program, Stage
 from plait.support.errors import ScheduleError
 from plait.transforms.directives.softmax_form import softmax_in

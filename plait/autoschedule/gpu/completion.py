@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from math import prod
 from typing import NamedTuple
 
@@ -96,9 +96,8 @@ class _Completion:
         if not any(self._try(node, *plan) for plan in plans) and inner:
             self._descend(node)
 
-    def _try(self, node: Node, plan: object, *arguments: object) -> bool:
+    def _try(self, node: Node, plan: Callable[..., None], *arguments: object) -> bool:
         def write() -> None:
-            assert callable(plan)
             plan(*arguments)
             self.write.require_modest(self.stage, self.write.target.shared_bytes)
 

@@ -9,7 +9,7 @@ for each block, and each of its threads:
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from math import prod
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ from plait.autoschedule.gpu.writer import (
     share,
     shares,
 )
-from plait.autoschedule.survey import Survey, sole_dimension
+from plait.autoschedule.survey import Epilogue, Survey, sole_dimension
 from plait.nest.reductions import factors
 from plait.nest.tree import Access, Stage
 from plait.targets.gpu import VECTOR_BYTES
@@ -71,9 +71,8 @@ class Contraction:
         survey: Survey,
         sides: Sides,
         is_free: Callable[[Stage], bool],
-        epilogue: tuple[Survey, Mapping[str, str]] | None,
+        epilogue: Epilogue | None,
     ) -> None:
-        """`epilogue` is the only reader, with its axis for each of the contraction's long ones."""
         self.write, self.survey, self.sides = write, survey, sides
         self.is_free, self.epilogue = is_free, epilogue
         size = survey.bytes_each(survey.stage.accesses[0])
@@ -111,9 +110,7 @@ class Contraction:
         cut, x = write.cut(root, *shape), self.sides.across[0]
         lanes = self.own[x]
         is_whole = lanes in (2, 4, 8) and (survey.static[x] or 1) % lanes == 0
-        outside = (
-            a for a in root.stage.accesses if not self.epilogue or a.buffer not in stage.writes
-        )
+        outside = (a for a in root.stage.accesses if a.buffer not in stage.writes)
         accesses = outside if self.epilogue else stage.accesses[:1]
         vector = is_whole and all(is_aligned(root, a, axes[x], min(lanes, 4)) for a in accesses)
         if self.epilogue:

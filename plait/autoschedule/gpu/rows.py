@@ -27,7 +27,6 @@ class Rows(Members):
         """A row is a point of the root's first `depth` axes that make several trips."""
         self.rows = root.long(root.stage.spatial)[:depth]
         super().__init__(write, root, is_free)
-        self.everyone = [root, *self.members]
 
     def objection(self, survey: Survey, follows: Mapping[str, Follows]) -> str | None:
         if any(

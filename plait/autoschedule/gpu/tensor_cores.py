@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from plait.autoschedule.gpu.contraction import Sides
 from plait.autoschedule.gpu.writer import GpuWriter
-from plait.autoschedule.survey import Survey, elements, sole_dimension
+from plait.autoschedule.survey import Epilogue, Survey, elements, rounded_up, sole_dimension
 from plait.nest.affine import Affine
 from plait.nest.reductions import factors, sums_float_products
 from plait.nest.tensor_cores.table import HALVES
@@ -30,13 +30,6 @@ _LOADING = 64
 """Bringing one element of a tile's side to shared memory costs about so many products."""
 _BAND = 8
 """Blocks go down this many rows of tiles before they go across, so that they meet in the cache."""
-
-Epilogue = tuple[Survey, Mapping[str, str]]
-"""A contraction's only reader, with its axis for each of the contraction's long ones."""
-
-
-def rounded_up(size: int, unit: int) -> int:
-    return -(-size // unit) * unit
 
 
 def has_warpgroups(target: GpuTarget) -> bool:

@@ -44,7 +44,6 @@ class Tiles(Members):
         self, write: GpuWriter, root: Survey, is_free: Callable[[Stage], bool], staging: bool
     ) -> None:
         super().__init__(write, root, is_free)
-        self.everyone = [root, *self.members]
         stored = next(access for access in root.stage.accesses if access.is_write)
         self.x = min(reversed(self.axes or root.stage.spatial), key=partial(root.stride, stored))
         self.strided = {each.access.buffer: each for each in self._strided()} if staging else {}
@@ -66,7 +65,7 @@ class Tiles(Members):
 
     def _outside(self, survey: Survey) -> list[Access]:
         """Its accesses to memory."""
-        held = {name for member in self.members for name in member.stage.writes}
+        held = self.member_buffers
         return [access for access in survey.stage.accesses if access.buffer not in held]
 
     def _strided(self) -> Iterator[_Strided]:
@@ -190,15 +189,15 @@ class Tiles(Members):
         self.write.order(stage.name, [loops[axis] for axis in (*order, *stage.reduction)])
         for axis in order:
             self.write("bind", loops[axis], "threads")
-        for buffer in sorted(stage.writes) if x else ():
-            self.write.put_last(buffer, stage.spatial.index(x or ""))
+        if x:
+            self.write.put_axis_last(stage, x)
 
     def _in_thread(self, member: Survey, loops: Mapping[str, str], extents: list[int]) -> None:
         stage, x = member.stage, self._own(member, self.x) if self.lanes > 1 else None
         long = [loops[axis] for axis, extent in zip(stage.spatial, extents) if extent > 1]
         self.write.in_registers(stage.name, long, x and loops[x])
-        for buffer in sorted(stage.writes) if x else ():
-            self.write.put_last(buffer, stage.spatial.index(x or ""))
+        if x:
+            self.write.put_axis_last(stage, x)
 
     def _terms(self, survey: Survey, loops: Mapping[str, str], cut: Cut, in_thread: bool) -> None:
         """Unroll a window, and copy what the stage would read with a stride."""

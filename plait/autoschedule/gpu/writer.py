@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from xdsl.ir.affine import AffineExpr, AffineMap
+from xdsl.ir.affine import AffineExpr
 
 from plait.analysis.checker.bindings import check_bindings
-from plait.autoschedule.survey import Survey
+from plait.autoschedule.survey import Survey, rounded_up
 from plait.autoschedule.writer import Writer
 from plait.nest.tree import Access
 from plait.support.errors import ScheduleError
@@ -47,7 +47,7 @@ def share(count: int | None, most: int, unit: int = 1) -> int:
         return max(count or most, 1)
 
     def waste(size: int) -> float:
-        return -(-count // size) * size / count + 0.1 * (size % unit > 0) + 0.1 * (1 - size / most)
+        return rounded_up(count, size) / count + 0.1 * (size % unit > 0) + 0.1 * (1 - size / most)
 
     return min(range(most // 2 + 1, most + 1), key=waste)
 
@@ -130,22 +130,21 @@ class GpuWriter(Writer):
         loops = dict(zip(survey.stage.spatial, self.loops(back).values()))
         self.in_registers(back, [loops[axis] for axis in cut.own], vector and loops[vector])
 
+    def put_first(self, buffer: str, dimension: int) -> None:
+        self._lay_out(buffer, dimension, [AffineExpr.dimension(dimension)], [])
+
     def pad(self, buffer: str, last: int, cells: int) -> None:
         """Lay a buffer out with one dimension innermost, and some cells between its rows."""
-        rank = len(self.program.buffers[buffer].shape)
-        others = [AffineExpr.dimension(d) for d in range(rank) if d != last]
-        layout = AffineMap(rank, 0, (*others, AffineExpr.dimension(last) + cells))
-        self("transform_layout", buffer, layout)
+        self._lay_out(buffer, last, [], [AffineExpr.dimension(last) + cells])
 
     def interleave(self, buffer: str, last: int, points: int, lanes: int) -> None:
         """Where each thread reads `points` adjacent elements along a dimension, put the threads'
         first vectors side by side, then their second, and so on. Those miss each other's banks."""
         rank, moved = len(self.program.buffers[buffer].shape), AffineExpr.dimension(last)
-        others = [AffineExpr.dimension(d) for d in range(rank) if d != last]
         # The gaps are for the threads that fill it, which go along its rows or down its columns.
         gap = 4 if last == rank - 1 else 1
         parts = moved // lanes % (points // lanes), moved // points + gap, moved % lanes
-        self("transform_layout", buffer, AffineMap(rank, 0, (*others, *parts)))
+        self._lay_out(buffer, last, [], parts)
 
     def require_modest(self, stage: str, shared_bytes: int = SHARED_BYTES) -> None:
         """Refuse the plan for a stage's nest if a launch of it would be too large."""
