@@ -1,4 +1,4 @@
-"""Compares a compiled output with the interpreter's, for `plait run --check`."""
+"""Compares a compiled output with a reference, for `plait run --check` and for tuning."""
 
 from __future__ import annotations
 

@@ -7,8 +7,7 @@ from xdsl.ir import Operation
 from plait.api.schedule import Schedule
 from plait.api.sources import Source, read
 from plait.dialects.base import location_of
-from plait.dialects.module import print_module
-from plait.dialects.syntax.printer import print_inline
+from plait.dialects.syntax.printer import print_inline, print_module
 
 
 def printed(source: Source | Schedule, entry: str) -> tuple[bytes, str, object]:

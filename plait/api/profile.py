@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from plait.api.kernel import loaded
 from plait.api.pipeline import built
 from plait.api.programs import Plan, Scheduled
 from plait.dialects.scalars import is_float, numpy_type
@@ -18,7 +19,6 @@ from plait.nest.expr import postorder
 from plait.nest.projection import bounds_of
 from plait.nest.tree import Alloc, Node, Parent, Program, Stage, walk
 from plait.runtime import Executable
-from plait.runtime.jit import MachineCode
 from plait.support.arguments import accept
 from plait.support.errors import TargetError
 from plait.targets import CpuTarget
@@ -41,9 +41,8 @@ def profile(plan: Plan, args: Sequence[Any], repeat: int) -> list[Timing]:
     if not (isinstance(plan, Scheduled) and isinstance(plan.target, CpuTarget)):
         raise TargetError("only a kernel for a CPU can be profiled")
     program, made, arrays = plan.program, built(plan, timed=True), accept(plan.parameters, args)
-    assert isinstance(made.code, MachineCode)
-    signature = made.parameters, made.results, made.written
-    timed = Executable(made.translation, made.code, plan.target, *signature)
+    timed = loaded(made)
+    assert isinstance(timed, Executable)
 
     def nanoseconds() -> np.ndarray:
         timed(*(array.copy() if n in made.written else array for n, array in enumerate(arrays)))

@@ -63,8 +63,7 @@ class Scheduled:
 
     def schedule(self) -> str:
         if self._schedule is None:
-            lines = (print_inline(each.to_op()) for each in self.scheduling.written())
-            self._schedule = "".join(f"{line}\n" for line in lines)
+            self._schedule = schedule_text(self.scheduling)
         return self._schedule
 
     def loops(self) -> str:
@@ -88,6 +87,10 @@ class Scheduled:
         nests = [node for node in each_call if isinstance(node, Parent)]
         count = sum(any(not s.internal and s.role != "init" for s in n.stages) for n in nests)
         return Report(count, [], buffers, list(program.reordered))
+
+
+def schedule_text(scheduling: Scheduling) -> str:
+    return "".join(f"{print_inline(each.to_op())}\n" for each in scheduling.written())
 
 
 def _parameters(program: Program, ports: Sequence[Port]) -> list[Parameter]:

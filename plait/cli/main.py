@@ -75,6 +75,10 @@ def _compiler_options(parser: argparse.ArgumentParser, tuning: bool = False) -> 
     add("--remarks", action="store_true", help="print the compiler's remarks on stderr")
 
 
+def _output_option(add: Callable[..., object]) -> None:
+    add("-o", "--output", default=STANDARD_STREAM, metavar="OUT", help="default: stdout")
+
+
 def _compile_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--emit",
@@ -84,9 +88,7 @@ def _compile_options(parser: argparse.ArgumentParser) -> None:
         "an object file with a C header beside it, "
         "the whole schedule as sched ops, or the scheduled loop nest",
     )
-    parser.add_argument(
-        "-o", "--output", default=STANDARD_STREAM, metavar="OUT", help="default: stdout"
-    )
+    _output_option(parser.add_argument)
     parser.add_argument(
         "--name", help="of an object file's C function (default: model_main for model.o and @main)"
     )
@@ -99,9 +101,7 @@ def _explain_options(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="write one self-contained page, which has the stage graph and the code too",
     )
-    parser.add_argument(
-        "-o", "--output", default=STANDARD_STREAM, metavar="OUT", help="default: stdout"
-    )
+    _output_option(parser.add_argument)
     _compiler_options(parser)
 
 
@@ -141,7 +141,7 @@ def _tune_options(parser: argparse.ArgumentParser) -> None:
         help="a typical call's arguments, as for 'plait run', for their sizes and integers",
     )
     add = parser.add_argument_group("searching").add_argument
-    add("-o", "--output", default=STANDARD_STREAM, metavar="OUT", help="default: stdout")
+    _output_option(add)
     add("--budget", type=_budget, default="60s", metavar="TIME", help="as in 20s (default: 60s)")
     add(
         "--records",

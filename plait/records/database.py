@@ -150,12 +150,12 @@ class Records:
         return next(iter(self._read(f"winners WHERE {_KEYED}", key)), None)
 
     def scripts(self, target: str) -> Winners:
+        if self._is_empty:
+            return {}
         found: Winners = {}
         query = "SELECT numerics, kernel, script FROM winners WHERE target = ? ORDER BY rowid"
         with self._explaining():
-            for numerics, kernel, script in (
-                () if self._is_empty else self._connection.execute(query, [target])
-            ):
+            for numerics, kernel, script in self._connection.execute(query, [target]):
                 found.setdefault(numerics, {})[kernel] = script
         return found
 

@@ -77,11 +77,10 @@ def build_script(data: bytes, script: str, recipe: Recipe) -> Built:
     subject = _subject(data)
     code = _compiled(subject, space.replay(subject.piece, script))
     try:
-        return Built(
-            script, recipe, space.draft(subject.piece, subject.target, recipe).points, code
-        )
+        points = space.draft(subject.piece, subject.target, recipe).points
     except ScheduleError:
-        return Built(script, recipe, {}, code)
+        points = {}
+    return Built(script, recipe, points, code)
 
 
 def build_recipe(data: bytes, recipe: Recipe, known: Collection[str]) -> Built:

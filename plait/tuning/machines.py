@@ -27,7 +27,7 @@ class Machine(Protocol):
     name: str
 
     def slots(self) -> Sequence[Slot]:
-        """The processes that it has now. None, if it is lost."""
+        """The processes that it has now. It has none if it is lost."""
         ...
 
 

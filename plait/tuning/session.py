@@ -9,11 +9,10 @@ from contextlib import ExitStack, closing
 from time import monotonic
 from typing import Any
 
-from plait.api.programs import Scheduled
+from plait.api.programs import Scheduled, schedule_text
 from plait.api.schedule import Schedule
 from plait.api.sources import Source, read
 from plait.dialects.scalars import is_float
-from plait.dialects.syntax.printer import print_inline
 from plait.nest.tree import Loop, Program, walk
 from plait.records.database import Records
 from plait.records.division import Division, Part
@@ -81,7 +80,7 @@ def tune(
     scheduling = division.scheduled(search.scripts())
     seal(scheduling, fleet.target)
     tuned = Tuned(with_schedule(read(schedule._module), start.program.name, scheduling))
-    tuned.schedule = "".join(f"{print_inline(each.to_op())}\n" for each in scheduling.written())
+    tuned.schedule = schedule_text(scheduling)
     tuned.status, tuned.history, tuned.interrupted = status, search.history(), stop.is_set()
     return tuned
 

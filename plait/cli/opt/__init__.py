@@ -14,7 +14,7 @@ from plait.cli.opt.expectations import mismatches
 from plait.cli.opt.flags import SEPARATOR, Flags
 from plait.cli.opt.instruments import Dumps, Timer
 from plait.dialects.extensions import Extensions
-from plait.dialects.module import print_module
+from plait.dialects.syntax.printer import print_module
 from plait.parser import parse
 from plait.pipelines.manager import Manager
 from plait.pipelines.spec import Step, read_pipeline

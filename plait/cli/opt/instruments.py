@@ -13,7 +13,7 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from plait.dialects.extensions import Extensions
-from plait.dialects.module import print_module
+from plait.dialects.syntax.printer import print_module
 from plait.pipelines.registry import find_pass
 from plait.support.errors import PlaitError
 
