@@ -126,10 +126,8 @@ class _Call:
         position.add_incoming(_I64(0), before)
         b.cbranch(b.icmp_signed("<", position, count), body, done)
         b.position_at_end(body)
-        cell, back = (
-            self._at(address, position, element),
-            b.ashr if parameter.dtype.kind == "i" else b.lshr,
-        )
+        cell = self._at(address, position, element)
+        back = b.ashr if parameter.dtype.kind == "i" else b.lshr
         b.store(back(b.shl(b.load(cell, typ=element), element(spare)), element(spare)), cell)
         position.add_incoming(b.add(position, _I64(1)), body)
         b.branch(test)

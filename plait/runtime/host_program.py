@@ -36,7 +36,6 @@ from plait.targets.translation import (
 Span = tuple[int, int]
 """An address, and a size in bytes."""
 
-_HEADER = (0,) * FIRST_ARGUMENT_WORD
 _MOST_BYTES = 2**48
 
 
@@ -143,9 +142,9 @@ class Call:
 
     def run(self, function: Function, words: list[int], returned: int = 0) -> list[int]:
         """Call the function, and give the words that it returns."""
-        length = len(_HEADER) + len(words)
+        length = FIRST_ARGUMENT_WORD + len(words)
         self.frame = frame = (c_int64 * (length + returned))()
-        frame[len(_HEADER) : length], frame[CALL_WORD] = words, id(self)
+        frame[FIRST_ARGUMENT_WORD:length], frame[CALL_WORD] = words, id(self)
         if function.arena_bytes:
             frame[ARENA_WORD] = self.reserve(function.arena_bytes)
         if self.program.code.failures:

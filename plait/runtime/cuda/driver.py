@@ -106,12 +106,10 @@ class Driver:
             (c_uint64 * rank)(*(2 * stride for stride in described.strides[1:])),
             (c_uint32 * rank)(*described.box),
             (c_uint32 * rank)(*[1] * rank),
-            *(
-                _NO_INTERLEAVE,
-                _SWIZZLES[2 * described.box[0]],
-                _PROMOTE_128_BYTES,
-                _FILL_WITH_ZEROS,
-            ),
+            _NO_INTERLEAVE,
+            _SWIZZLES[2 * described.box[0]],
+            _PROMOTE_128_BYTES,
+            _FILL_WITH_ZEROS,
         )
         self._require(code)
         return room.raw[start : start + TENSOR_MAP_BYTES]

@@ -152,11 +152,8 @@ class Copies:
             if barrier.expected == sum(box.data.nbytes for box in barrier.boxes):
                 while barrier.boxes:
                     self._land(barrier.boxes.pop(), issue.launch.context.began)
-                barrier.phase, barrier.missing, barrier.expected = (
-                    barrier.phase + 1,
-                    barrier.count,
-                    0,
-                )
+                barrier.phase += 1
+                barrier.missing, barrier.expected = barrier.count, 0
         going = np.array([each.phase % 2 != parity for each, parity in zip(barriers, parities)])
         self._blocked = self._blocked if going.all() else issue
         return going

@@ -29,12 +29,9 @@ class Memories:
     def offsets(self, issue: Issue, addresses: np.ndarray, size: int) -> np.ndarray:
         """Of accesses to shared memory, which must be aligned to their size."""
         offsets, has_rows = addresses - SHARED_BASE, addresses.shape == issue.threads.shape
+        inside = (offsets >= 0) & (offsets + size <= len(self.bytes))
         for holds, reason, kind in (
-            (
-                (offsets >= 0) & (offsets + size <= len(self.bytes)),
-                "outside",
-                "access out of bounds",
-            ),
+            (inside, "outside", "access out of bounds"),
             (addresses % size == 0, f"not a multiple of {size} in", "misaligned access"),
         ):
             message = f"its address is {reason} shared memory"

@@ -80,10 +80,8 @@ class Warpgroups:
                 values = dealt(gathered(unpacked(sums, "f32"), 2, 2) + a @ b.T, "f32")
             self._issued += 1
             ticket = _TICKET + (self._issued % _MOST_TICKETS << 7)
-            registers[own], self._tickets[ticket] = (
-                ticket + np.arange(columns // 2),
-                (running, values),
-            )
+            registers[own] = ticket + np.arange(columns // 2)
+            self._tickets[ticket] = running, values
             self._running.append(running)
         issue.put(0, registers)
 
@@ -130,11 +128,8 @@ class Warpgroups:
     def wait(self, issue: Issue) -> None:
         for first in range(0, len(issue.threads), WARPGROUP):
             warpgroup, stamp = int(issue.threads[first]) // WARPGROUP, int(issue.stamps[first])
-            done, running, self._running = (
-                self._committed[warpgroup] - issue.scalar(0)[0],
-                self._running,
-                [],
-            )
+            done = self._committed[warpgroup] - issue.scalar(0)[0]
+            running, self._running = self._running, []
             for each in running:
                 if each.warpgroup == warpgroup and each.group < done:
                     self._release(each, stamp - (stamp & 0xFFFF) + (each.issue.stamps[0] & 0xFFFF))
@@ -148,10 +143,8 @@ class Warpgroups:
         """It has read until now, as far as any other warp knows. So two threads' stamps stay."""
         np.subtract.at(self._readers, finished.granules, 1)
         free = finished.granules[self._readers[finished.granules] == 0]
-        self._stamps.cells[free, READ], self._stamps.cells[free, SECOND_READ] = (
-            stamp,
-            stamp + (32 << 16),
-        )
+        self._stamps.cells[free, READ] = stamp
+        self._stamps.cells[free, SECOND_READ] = stamp + (32 << 16)
 
     def require_collected(self) -> None:
         """The block has ended."""
