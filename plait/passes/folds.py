@@ -17,6 +17,7 @@ from plait.dialects.shapes import DYNAMIC, element_name, is_ranked, rank_of, sha
 from plait.dialects.structure import constant_integer, data, producer
 from plait.dialects.syntax.literals import is_splat
 from plait.interpreter import evaluate
+from plait.support.fixed_point import fixed_format
 from plait.transforms.integers import wrapped
 from plait.transforms.patterns import OpPattern, Replacement, pattern
 
@@ -73,8 +74,9 @@ def _may_contract(op: Operation) -> bool:
 
 
 def _filled(build: Builder, like: SSAValue, number: Any) -> SSAValue | None:
-    if scalar_name(like.type):
-        return build.constant(number.item(), like.type)
+    if name := scalar_name(like.type):
+        fixed = fixed_format(name)
+        return build.constant(fixed.value(number.item()) if fixed else number.item(), like.type)
     if DYNAMIC in shape_of(like):
         return None
     held = ElementsAttr(Elements(like.type, np.broadcast_to(number, shape_of(like))))  # pyright: ignore[reportArgumentType]

@@ -63,3 +63,13 @@ func.func @control(%m: memref<1xf32>, %x: f32) {
   memref.dealloc %scratch : memref<4xf32>
   return
 }
+
+// -----
+
+// CHECK-LABEL: @raw_bits
+// CHECK-NEXT: fixed.constant raw(3)
+func.func @raw_bits() -> !fixed.signed<16, 8> {
+  %bits = arith.constant 3 : i16
+  %x = arith.bitcast %bits : i16 to !fixed.signed<16, 8>
+  return %x : !fixed.signed<16, 8>
+}
