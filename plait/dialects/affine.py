@@ -37,7 +37,7 @@ from plait.dialects.structure import body_of, data, integer
 
 _MAX_DEPTH = 200
 """xDSL hashes, compares and prints expressions by recursion."""
-_DIVISIONS = (AffineBinaryOpKind.FloorDiv, AffineBinaryOpKind.CeilDiv, AffineBinaryOpKind.Mod)
+DIVISIONS = (AffineBinaryOpKind.FloorDiv, AffineBinaryOpKind.CeilDiv, AffineBinaryOpKind.Mod)
 
 
 def check_expressions(
@@ -49,7 +49,7 @@ def check_expressions(
         if isinstance(expression, AffineBinaryOpExpr):
             require(depth < _MAX_DEPTH, op, "has an affine expression that nests too deeply")
             right = expression.rhs
-            divides = expression.kind in _DIVISIONS and isinstance(right, AffineConstantExpr)
+            divides = expression.kind in DIVISIONS and isinstance(right, AffineConstantExpr)
             if divides and right.eval((), ()) <= 0:
                 raise invalid(op, f"needs a positive divisor in {expression}")
             pending += [(expression.lhs, depth + 1), (right, depth + 1)]

@@ -5,16 +5,19 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from xdsl.ir import Operation
+from xdsl.ir.affine import AffineBinaryOpExpr, AffineConstantExpr
 from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.traits import Pure
 
-from plait.dialects.structure import body_of
+from plait.dialects.affine import DIVISIONS
+from plait.dialects.base import ints
+from plait.dialects.shapes import DYNAMIC
+from plait.dialects.structure import body_of, data
 from plait.passes.effects import is_terminator, open_ops
 from plait.transforms.op_pass import OpPass
 
 _LOOPS = ("scf.for", "scf.parallel", "scf.forall", "affine.for", "affine.parallel")
-_MAY_FAIL = ("math.ipowi", "tensor.dim", "memref.dim", "tensor.empty", "tensor.splat", "fixed.div")
-"""A loop of no trips would not have run them."""
+_MAY_FAIL = ("math.ipowi", "tensor.dim", "memref.dim", "tensor.empty", "tensor.splat")
 
 
 @dataclass(frozen=True)
@@ -33,4 +36,19 @@ class LoopInvariantCodeMotion(OpPass):
 
 def _is_safe(op: Operation) -> bool:
     is_pure = op.has_trait(Pure, value_if_unregistered=False) and not op.regions
-    return is_pure and not is_terminator(op) and op.name not in _MAY_FAIL
+    return is_pure and not is_terminator(op) and not _may_fail(op)
+
+
+def _may_fail(op: Operation) -> bool:
+    """A loop of no trips would not have run it."""
+    if op.name in ("affine.apply", "affine.min", "affine.max"):
+        return any(
+            isinstance(term, AffineBinaryOpExpr)
+            and term.kind in DIVISIONS
+            and not isinstance(term.rhs, AffineConstantExpr)
+            for result in data(op, "map").results
+            for term in result.dfs()
+        )
+    if op.name in ("vector.extract", "vector.insert"):
+        return DYNAMIC in ints(op, "static_position")
+    return op.name in _MAY_FAIL

@@ -88,3 +88,13 @@ def test_a_named_pipeline_starts_from_any_level(level):
 def test_ptx_from_any_level(path, level):
     ptx = after(str(after(ROOT / path, level)), "lower-to-ptx{target=cuda:sm_90}")
     assert ".target sm_90" in ptx and ".entry" in ptx
+
+
+def test_an_affine_division_stays_in_a_loop_of_no_trips():
+    source = """func.func @main(%n: index) {
+      affine.for %i = 0 to %n {
+        %q = affine.apply affine_map<()[s0] -> (7 floordiv s0)>()[%n]
+      }
+      return
+    }"""
+    plait.interpret(after(source, "loop-invariant-code-motion"))(0)

@@ -27,6 +27,19 @@ func.func @loops(%m: memref<8xi32>, %k: i32) {
   return
 }
 
+// So does a lane that may not exist.
+// CHECK-LABEL: @lane
+// CHECK: vector.extract %v[1]
+// CHECK: scf.for
+// CHECK: vector.extract %v[%n]
+func.func @lane(%v: vector<2xf32>, %n: index) {
+  scf.for %i = %n to %n step %n {
+    %any = vector.extract %v[%n] : f32 from vector<2xf32>
+    %last = vector.extract %v[1] : f32 from vector<2xf32>
+  }
+  return
+}
+
 // CHECK-LABEL: @named
 // CHECK: linalg.generic {{.*}}iterator_types = ["parallel", "parallel", "reduction"]
 // CHECK: arith.mulf
