@@ -55,6 +55,7 @@ def _check_splat(op: Operation) -> None:
 def _check_bitcast(op: Operation) -> None:
     source, result = op.operands[0], op.results[0]
     names = element_name(source), element_name(result)
+    require(all(names), op, f"cannot cast {element_of(source)} to {element_of(result)}")
     if "index" in names or bit_width(names[0]) != bit_width(names[1]):
         raise invalid(op, f"cannot cast {names[0]} to {names[1]}: it keeps a fixed width")
     if is_ranked(source) and is_ranked(result):

@@ -8,6 +8,7 @@ import pytest
 from xdsl.dialects import builtin
 
 from plait.dialects.base import clone, int_array
+from plait.dialects.extensions import Extensions
 from plait.dialects.shapes import DYNAMIC
 from plait.dialects.verify import verify
 from plait.parser import parse
@@ -82,3 +83,12 @@ def test_damaged_programs_are_refused_or_convert(path):
                 except VerifyError as error:
                     pytest.fail(f"the conversion left invalid IR: {error}")
     assert accepted
+
+
+def test_a_foreign_element_has_no_bits_to_cast():
+    source = """func.func @main(%t: tensor<4x!foo.bar>) {
+      %bits = tensor.bitcast %t : tensor<4x!foo.bar> to tensor<4xi32>
+      return
+    }"""
+    with pytest.raises(VerifyError, match=r"cannot cast !foo\.bar to i32"):
+        parse(source, extensions=Extensions(allow_unregistered=True))
