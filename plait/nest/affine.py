@@ -10,10 +10,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from math import gcd
-from threading import RLock
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
+from plait.support.forking import new_lock
 from plait.support.remembering import remembered
 
 
@@ -39,7 +39,7 @@ def _quotient_text(atom: Quotient) -> str:
 
 
 _LIVE: WeakValueDictionary[tuple[int, Terms], Affine] = WeakValueDictionary()
-_MAKING = RLock()
+_MAKING = new_lock()
 
 
 @remembered

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import threading
 from collections.abc import Callable, Collection, Sequence
 from ctypes import CFUNCTYPE, Array, c_int64, c_void_p
 from typing import Any, cast
@@ -15,6 +14,7 @@ from plait.runtime.native import native, return_freed_memory
 from plait.runtime.signature import ON_HOST, Signature, listed, packed
 from plait.support.arguments import Parameter, from_number
 from plait.support.errors import CallError, TargetError
+from plait.support.forking import new_lock
 from plait.targets import CpuTarget, require_runnable
 from plait.targets.translation import (
     ARENA_WORD,
@@ -96,7 +96,7 @@ class _Program:
         self._entry, self._initializer = translation.entry, translation.initializer
         symbols = [export.symbol for export in (self._entry, self._initializer) if export]
         self._library = jit.load(code, self._native.symbols | addresses, symbols)
-        self._initializing = threading.Lock()
+        self._initializing = new_lock()
         self._function = _Function(self._library[self._entry.symbol])
         self._plan = entry.plan(self._library[self._entry.symbol], signature)
         self._idle: list[_Workspace] = []

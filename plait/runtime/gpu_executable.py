@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Collection, Hashable, Sequence
 from functools import partial
 from typing import Any
@@ -20,6 +19,7 @@ from plait.runtime.host_program import Call, HostProgram
 from plait.runtime.signature import ON_HOST, Signature, listed, packed
 from plait.support.arguments import Parameter
 from plait.support.errors import CallError
+from plait.support.forking import new_lock
 from plait.targets import GpuTarget, host
 from plait.targets.device_code import DeviceCode
 from plait.targets.translation import Translation
@@ -45,7 +45,7 @@ class GpuExecutable:
         self._managed = translation.host_access
         self._loaded: dict[int, HostProgram] = {}
         """By the card's number. Each card has its own globals."""
-        self._loading = threading.Lock()
+        self._loading = new_lock()
         self._replays = Replays()
 
     def llvm(self) -> str:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import os
+import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from itertools import count
 from typing import Any, NamedTuple, cast
 
 import llvmlite.binding as llvm
+from llvmlite.binding.newpassmanagers import NewPassManager
 
 from plait.support import disk_cache
 from plait.support.background import Background
@@ -19,6 +22,14 @@ from plait.targets import CpuTarget
 _BASELINES = {"x86_64": "x86-64", "aarch64": "generic"}
 
 _libraries = count()
+_LIBRARIES_FOR_EACH_LINKER = 8
+"""A linker keeps 9 KB of each library that it has unloaded, until it goes itself."""
+
+# A fork waits for any thread that is inside LLVM, so that the child can load and unload code.
+_LOCK = llvm.ffi.lib._lock._lock
+os.register_at_fork(
+    before=_LOCK.acquire, after_in_parent=_LOCK.release, after_in_child=_LOCK.release
+)
 
 
 class MachineCode(NamedTuple):
@@ -108,8 +119,20 @@ def _optimize(module: llvm.ModuleRef, machine: llvm.TargetMachine, level: int = 
     options.loop_vectorization = options.slp_vectorization = False
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
-    passes = llvm.create_pass_builder(machine, options)
-    passes.getModulePassManager().run(module, passes)
+    builder = llvm.create_pass_builder(machine, options)
+    with builder, _Passes(builder) as passes:
+        passes.run(module, builder)
+
+
+class _Passes(llvm.ModulePassManager):
+    """The usual pipeline. llvmlite's own class inherits a `_dispose` that frees nothing."""
+
+    _dispose = NewPassManager._dispose
+
+    def __init__(self, builder: llvm.PassBuilder) -> None:
+        usual = builder.getModulePassManager()
+        super().__init__(usual._ptr)
+        usual.detach()
 
 
 def backend(triple: str) -> llvm.Target:
@@ -127,10 +150,19 @@ def assembly(bitcode: bytes, target: CpuTarget, parts: Sequence[bytes] = ()) -> 
         return _machine(target).emit_assembly(module)
 
 
-def load(
-    code: MachineCode, imports: Mapping[str, int], exports: Iterable[str]
-) -> llvm.ResourceTracker:
-    """The loaded code, which maps the exports to addresses and stays for as long as it is held."""
+class Library:
+    """Loaded code, which maps its exports to addresses and stays for as long as it is held."""
+
+    def __init__(self, tracker: llvm.ResourceTracker, linker: llvm.LLJIT) -> None:
+        self._tracker = tracker
+        # The code must go before its linker, an order that the garbage collector ignores.
+        weakref.finalize(self, lambda _: tracker.close(), linker).atexit = False
+
+    def __getitem__(self, symbol: str) -> int:
+        return self._tracker[symbol]
+
+
+def load(code: MachineCode, imports: Mapping[str, int], exports: Iterable[str]) -> Library:
     library = llvm.JITLibraryBuilder()
     for each in (code, *code.parts):
         library.add_object_img(each.object)
@@ -139,7 +171,9 @@ def load(
         library.import_symbol(symbol, address)
     for symbol in exports:
         library.export_symbol(symbol)
-    return library.link(_linker(), f"plait{next(_libraries)}")
+    number = next(_libraries)
+    linker = _linker(number // _LIBRARIES_FOR_EACH_LINKER)
+    return Library(library.link(linker, f"plait{number}"), linker)
 
 
 @contextmanager
@@ -169,8 +203,8 @@ def _machine(target: CpuTarget, optimizes: bool = True) -> llvm.TargetMachine:
     )
 
 
-@cache
-def _linker() -> llvm.LLJIT:
+@lru_cache(maxsize=1)
+def _linker(_generation: int) -> llvm.LLJIT:
     # JITLink keeps a library's sections together, as the small code model needs.
     _initialize()
     return llvm.create_lljit_compiler(use_jit_link=True)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 import signal
-import threading
 from ctypes import CDLL, CFUNCTYPE, PYFUNCTYPE, c_int32, c_int64, c_void_p, py_object
 from importlib.resources import files
 
 from plait.runtime import jit
+from plait.support.forking import new_lock
 from plait.targets import CpuTarget, host
 from plait.targets.translation import ALLOCATE, CLOCK, FREE, PARALLEL
 
@@ -51,7 +51,7 @@ class Native:
         self._start_workers = CFUNCTYPE(None, c_int64)(library["plait_start_workers"])
         self.threads = 1
         """How many the pool has, the caller included."""
-        self._lock = threading.Lock()
+        self._lock = new_lock()
         os.register_at_fork(after_in_child=self._after_fork)
 
     def provide(self, threads: int) -> None:
@@ -71,7 +71,6 @@ class Native:
         for name in ("plait_forget_workers", "plait_recover_spares"):
             PYFUNCTYPE(None)(self._library[name])()
         self.threads = 1
-        self._lock = threading.Lock()
 
 
 def return_freed_memory() -> None:
@@ -80,7 +79,7 @@ def return_freed_memory() -> None:
         trim(0)
 
 
-_loading = threading.Lock()
+_loading = new_lock()
 _native: Native | None = None
 
 

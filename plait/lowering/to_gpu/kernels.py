@@ -128,7 +128,8 @@ class _Together(ThreadNests):
                 storage = self.allocation(node, scope, body)
                 scope = scope.holding(storage)
                 if node.buffer in self.tested_in(body):
-                    self._first(node, scope, partial(self.clear, storage))
+                    # A thread that has no trip reads its cell too.
+                    self._first(node, replace(scope, untested=()), partial(self.clear, storage))
             elif isinstance(node, Let):
                 self.node(node, scope)
             elif node in self._work.lane_roots:
