@@ -11,7 +11,7 @@ from xdsl.passes import ModulePass
 
 from plait.autoschedule import complete_schedule
 from plait.dialects.sched import Directive
-from plait.support.remarks import listening
+from plait.support.remarks import muted
 from plait.targets import resolve
 from plait.transforms.directives import Scheduling
 from plait.transforms.function_passes import extend_schedules
@@ -37,7 +37,7 @@ class AutoSchedule(ModulePass):
             program = scheduling.program
             if self.numerics not in (None, program.numerics):
                 scheduling.apply(Directive("numerics", (self.numerics,), program.location))
-            with nullcontext() if self.remarks else listening(lambda _: None):
+            with nullcontext() if self.remarks else muted():
                 complete_schedule(scheduling, machine)
 
         extend_schedules(op, extend)

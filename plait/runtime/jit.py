@@ -127,12 +127,13 @@ def _optimize(module: llvm.ModuleRef, machine: llvm.TargetMachine, level: int = 
 class _Passes(llvm.ModulePassManager):
     """The usual pipeline. llvmlite's own class inherits a `_dispose` that frees nothing."""
 
-    _dispose = NewPassManager._dispose
-
     def __init__(self, builder: llvm.PassBuilder) -> None:
         usual = builder.getModulePassManager()
         super().__init__(usual._ptr)
         usual.detach()
+
+    def _dispose(self) -> None:
+        NewPassManager._dispose(self)
 
 
 def backend(triple: str) -> llvm.Target:

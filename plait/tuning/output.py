@@ -19,7 +19,7 @@ def seal(scheduling: Scheduling, target: Target) -> None:
     a loop that was left serial on purpose from one that was forgotten."""
     sealed: set[str] = set()
     while True:
-        with remarks.listening(lambda _: None):
+        with remarks.muted():
             complete_schedule(again := scheduling.copy(), target)
         added = again.directives[len(scheduling.directives) :]
         owners = (_owner(directive, scheduling) for directive in added)

@@ -36,7 +36,7 @@ def draft(piece: Piece, target: Target, recipe: Recipe) -> Drafted:
     planner.done.update(piece.program.nests.keys() - set(piece.stages))
     nests = piece.program.nests
     free = [n for n in piece.stages if piece.chosen.isdisjoint(s.name for s in nests[n].stages)]
-    with remarks.listening(lambda _: None):
+    with remarks.muted():
         with varied.batch():
             variation.prepare(planner, free)
         varied.is_varying = True

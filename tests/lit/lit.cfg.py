@@ -22,6 +22,8 @@ atexit.register(shutil.rmtree, config.test_exec_root, ignore_errors=True)
 config.environment["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
 
 config.environment["PLAIT_CACHE"] = "off"
+if "PYTHONPATH" in os.environ:
+    config.environment["PYTHONPATH"] = os.environ["PYTHONPATH"]
 
 if shutil.which("mlir-opt-22"):
     config.available_features.add("mlir-opt")

@@ -113,6 +113,11 @@ def test_an_unknown_option_names_the_nearest():
         compiled(network(), options={"numeric": "relaxed"})(torch.randn(2, 3, 8, 8))
 
 
+def test_a_target_that_is_no_string_is_refused():
+    with pytest.raises(Exception, match="'target' is a string, and not 5"):
+        compiled(network(), options={"target": 5})(torch.randn(2, 3, 8, 8))
+
+
 def test_a_kernel_writes_into_a_tensor_with_no_copy():
     x = te.placeholder((5,), name="x")
     kernel, out = (

@@ -46,7 +46,7 @@ class Chain(Members):
         own = {axis: Follows(axis) for axis in self.cut}
         self.write, self.is_possible = write, False
         if self.objection(root, own) is None:
-            with remarks.listening(lambda _: None):
+            with remarks.muted():
                 super().__init__(write, root, is_free)
             self.is_possible = self._is_in_series()
 

@@ -182,7 +182,7 @@ class GpuPlanner(Planner):
             return ambitious and self._may_join(stage)
 
         for depth in reversed(range(len(survey.long(survey.stage.spatial)) + 1)):
-            with remarks.listening(lambda _: None):
+            with remarks.muted():
                 trial = Rows(write, survey, may_join, depth)
             if trial.pays:
                 for member in trial.too_long:

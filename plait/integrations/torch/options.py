@@ -33,4 +33,6 @@ class Options:
         options = Options(**given)
         if not isinstance(options.freeze, bool):
             raise PlaitError(f"the option 'freeze' is True or False, and not {options.freeze!r}")
+        if not isinstance(options.target, str | None):
+            raise PlaitError(f"the option 'target' is a string, and not {options.target!r}")
         return options
