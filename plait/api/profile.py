@@ -64,7 +64,7 @@ def profile(plan: Plan, args: Sequence[Any], repeat: int) -> list[Timing]:
 
 
 def _names(nest: Node) -> tuple[str, ...]:
-    shown = [s for s in nest.stages if not s.internal and not s.role.startswith("copy")]
+    shown = [s for s in nest.stages if not s.internal and not s.is_copy]
     return tuple(dict.fromkeys(stage.name for stage in shown or nest.stages))
 
 

@@ -19,6 +19,7 @@ from plait.dialects.signature import (
 )
 from plait.dialects.structure import body_of, constant_integer, inner_ops, terminator
 
+LOOPS = {"affine.for", "affine.parallel", "scf.for", "scf.forall", "scf.parallel", "scf.while"}
 FORALL_BOUNDS = ("staticLowerBound", "staticUpperBound", "staticStep")
 
 

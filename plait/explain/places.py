@@ -15,7 +15,6 @@ from plait.nest.affine import Affine
 from plait.nest.facts import Facts
 from plait.nest.listing import argument_sizes
 from plait.nest.notation import Notation
-from plait.nest.projection import Bounds
 from plait.nest.storage import static_size, storage_shape
 from plait.nest.tree import Alloc, Body, Loop, Path, Program, Stage, walk
 from plait.targets import CpuTarget
@@ -109,7 +108,7 @@ def _trips(path: Path) -> Iterator[tuple[Loop, list[int | None]]]:
     """Each loop, with the most values that each of its variables takes, if that is a constant."""
     facts = Facts()
     for loop in (node for node in path if isinstance(node, Loop)):
-        spans = [Bounds(range.starts, range.ends).span(facts) for range in loop.ranges]
+        spans = [range.bounds.span(facts) for range in loop.ranges]
         yield loop, [span and span[1] for span in spans]
         facts = loop.inside(facts)
 

@@ -76,7 +76,7 @@ def stories(scheduling: Scheduling, reasons: Iterable[StageRemark]) -> dict[str,
 
 
 def _is_told(stage: Stage) -> bool:
-    return not stage.internal and not stage.role.startswith("copy")
+    return not stage.internal and not stage.is_copy
 
 
 def _inputs(program: Program) -> dict[str, list[str]]:

@@ -7,6 +7,7 @@ from typing import Any
 from xdsl.ir import Operation
 
 from plait.dialects.base import ints, segments, unsupported
+from plait.dialects.scf import FORALL_BOUNDS
 from plait.dialects.shapes import INDEX, Mixed, mixed
 from plait.dialects.structure import body_of, terminator
 from plait.transforms.integers import Integers, Values, lowers
@@ -49,8 +50,7 @@ def _parallel(op: Operation, build: Integers) -> Values:
 def _forall(op: Operation, build: Integers) -> Values:
     if op.results:
         raise unsupported(op, "a gpu program works on memrefs, and not on tensors")
-    keys = ("staticLowerBound", "staticUpperBound", "staticStep")
-    lower, upper, steps = (mixed(ints(op, key), values) for key, values in zip(keys, segments(op)))
+    lower, upper, steps = (mixed(ints(op, k), v) for k, v in zip(FORALL_BOUNDS, segments(op)))
     bounds = list(zip(lower, upper, steps))
     return build.loops(bounds, (), lambda counters, _: build.inline(body_of(op), counters))
 

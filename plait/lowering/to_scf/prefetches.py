@@ -52,9 +52,7 @@ def _touched(loop: Loop, name: str, scope: Scope) -> list[Bounds]:
         if not isinstance(stage, Stage):
             continue
         ranges = [range for inner in path if isinstance(inner, Loop) for range in inner.ranges]
-        where = [
-            c for r in ranges for c in Bounds(r.starts, r.ends).constraints(Affine.of(r.variable))
-        ]
+        where = [constraint for range in ranges for constraint in range.constraints]
         inner = [range.variable for range in ranges]
         for access in (access for access in stage.accesses if access.buffer == name):
             each = (

@@ -8,8 +8,8 @@ from xdsl.ir import Block, Operation, OpResult, SSAValue
 from xdsl.traits import IsTerminator
 
 from plait.dialects.scalars import scalar_name
+from plait.dialects.scf import LOOPS
 
-LOOPS = {"affine.for", "affine.parallel", "scf.for", "scf.forall", "scf.parallel", "scf.while"}
 VIEWS = {
     *("memref.assume_alignment", "memref.cast", "memref.collapse_shape", "memref.expand_shape"),
     *("memref.distinct_objects", "memref.extract_strided_metadata", "memref.memory_space_cast"),

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from xdsl.ir import Operation, SSAValue
 
 from plait.dialects.base import ints, location_of, segments, unsupported
+from plait.dialects.scf import FORALL_BOUNDS
 from plait.dialects.shapes import element_name, mixed
 from plait.dialects.structure import body_of, data, integer, terminator
 from plait.nest.affine import Affine
@@ -177,8 +178,7 @@ def _parallel(state: Conversion, op: Operation) -> list[Value]:
 @rule("scf.forall")
 def _forall(state: Conversion, op: Operation) -> list[Value]:
     *dynamic, initial = segments(op)
-    keys = ("staticLowerBound", "staticUpperBound", "staticStep")
-    bounds = _box(*(state.scalars(mixed(ints(op, k), v)) for k, v in zip(keys, dynamic)))
+    bounds = _box(*(state.scalars(mixed(ints(op, k), v)) for k, v in zip(FORALL_BOUNDS, dynamic)))
     shared = body_of(op).args[len(bounds) :]
 
     def trip(variables: Sequence[Expr], outputs: Sequence[Value]) -> Sequence[Value]:

@@ -8,13 +8,12 @@ from itertools import accumulate
 from xdsl.ir import Operation, SSAValue
 
 from plait.dialects.base import ints, segments, unsupported
+from plait.dialects.scf import LOOPS
 from plait.dialects.shapes import kept_dimensions, mixed, rank_of, shape_of, slice_of
 from plait.dialects.structure import ancestors, body_of, integer
 from plait.transforms.patterns import Replacement
 from plait.transforms.to_te.indices import ONE, ZERO, Index, known, replaced
 from plait.transforms.to_te.stages import StageBuilder, Values
-
-_LOOPS = {"affine.for", "affine.parallel", "scf.for", "scf.forall", "scf.parallel", "scf.while"}
 
 
 def _kept(op: Operation, part: SSAValue) -> list[int]:
@@ -43,7 +42,7 @@ def _within(
 
 
 def insert_slice(op: Operation, build: StageBuilder) -> Replacement:
-    if any(parent.name in _LOOPS for parent in ancestors(op)):
+    if any(parent.name in LOOPS for parent in ancestors(op)):
         return None  # A stage would copy the whole destination on every trip.
     source, destination = op.operands[:2]
     offsets, sizes, strides = map(build.indices, slice_of(op))

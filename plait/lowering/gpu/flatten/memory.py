@@ -12,7 +12,15 @@ from xdsl.ir import Operation, SSAValue
 from plait.dialects import gpu
 from plait.dialects.base import int_array, segment_sizes, unsupported
 from plait.dialects.scalars import numpy_type
-from plait.dialects.shapes import DYNAMIC, Mixed, element_name, element_of, mixed, shape_of
+from plait.dialects.shapes import (
+    DYNAMIC,
+    SLICE_KEYS,
+    Mixed,
+    element_name,
+    element_of,
+    mixed,
+    shape_of,
+)
 from plait.dialects.structure import integer
 from plait.lowering.gpu.checks import ACCESSES, SCALAR_ACCESSES, place_of
 from plait.lowering.gpu.flatten.descriptors import Descriptor, checked_count, flat_type
@@ -98,8 +106,7 @@ def _window(f: Flattener, old: SSAValue, memref: Descriptor) -> SSAValue:
     dynamic = [[f.ssa(n)] if fixed == DYNAMIC else [] for n, fixed in zip(lists, static)]
     layout = builtin.StridedLayoutAttr([1], None if offset == DYNAMIC else offset)
     type = builtin.MemRefType(cast(Any, element_of(old)), [size], layout)
-    keys = ("static_offsets", "static_sizes", "static_strides")
-    properties = {key: int_array([entry]) for key, entry in zip(keys, static)}
+    properties = {key: int_array([entry]) for key, entry in zip(SLICE_KEYS, static)}
     properties |= segment_sizes([memref.base], *dynamic)
     operands = [memref.base, *(value for group in dynamic for value in group)]
     return f.op("memref.reinterpret_cast", operands, [type], properties).results[0]
