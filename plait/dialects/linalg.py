@@ -187,7 +187,7 @@ def _check_index(op: Operation) -> None:
     parent, loop = op.parent_op(), integer(op, "dim")
     if parent is None or parent.name not in STRUCTURED_OPS:
         raise invalid(op, "must stand directly in a structured linalg op")
-    if not 0 <= loop < (loops := indexing_maps(parent)[0].num_dims):
+    if loop not in range(loops := indexing_maps(parent)[0].num_dims):
         raise invalid(op, f"asks for loop {loop} of an op that has {loops}")
 
 

@@ -26,8 +26,8 @@ FOREIGN = "FOREIGN"
 _UNKNOWN = "NO_TERMINAL"
 """The type of what no rule takes: a name that is no op's, or text that is no terminal."""
 
-_SPACE = r"(?:\s++|//[^\n]*+)*+"
-_BRACES = re.compile(r'"0x[^"]*+"|"(?:[^"\\\n]++|\\.)*+"|//[^\n]*+|(\{)|(\})')
+_SPACE = r"(?:\s++|//[^\r\n]*+)*+"
+_BRACES = re.compile(r'"0x[^"]*+"|"(?:[^"\\\n]++|\\.)*+"|//[^\r\n]*+|(\{)|(\})')
 
 
 class Automaton:

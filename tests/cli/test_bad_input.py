@@ -99,12 +99,13 @@ def test_calls_that_double_at_each_level():
     "saved",
     [
         GOOD.replace("\n", "\r\n"),
+        GOOD.replace("\n", "\r"),
         "\N{BYTE ORDER MARK}" + GOOD,
         GOOD.replace(" ", "\t"),
         GOOD.rstrip(),
         GOOD.replace("Doubles", "Größe mal 2 \N{LINE SEPARATOR} 二倍"),
     ],
-    ids=["crlf", "bom", "tabs", "no final newline", "non-ascii"],
+    ids=["crlf", "cr", "bom", "tabs", "no final newline", "non-ascii"],
 )
 def test_files_as_people_save_them(plait_command, saved):
     clean, other = (plait_command("compile", text, "--emit llvm") for text in (GOOD, saved))

@@ -64,3 +64,15 @@ func.func @main(%a: tensor<5xf32>, %p: tensor<3x2xf32>) {
   %0 = linalg.pack %a inner_dims_pos = [0] inner_tiles = [2] into %p : tensor<5xf32> -> tensor<3x2xf32>
   return
 }
+
+// -----
+
+func.func @negative_loop(%t: tensor<4xindex>) -> tensor<4xindex> {
+  %r = linalg.generic {indexing_maps = [affine_map<(i) -> (i)>], iterator_types = ["parallel"]} outs(%t : tensor<4xindex>) {
+  ^bb0(%d: index):
+    // expected-error @+1 {{asks for loop -1 of an op that has 1}}
+    %i = linalg.index -1 : index
+    linalg.yield %i : index
+  } -> tensor<4xindex>
+  return %r : tensor<4xindex>
+}
