@@ -40,6 +40,11 @@ class CpuTarget:
         """`"x86_64"` or `"aarch64"`."""
         return _architecture(self.triple)
 
+    @property
+    def has_masked_loads(self) -> bool:
+        """Whether those at least are cheap. The first Zen runs them as microcode."""
+        return "avx" in self.features and self.cpu != "znver1"
+
     def lanes(self, element: str) -> int:
         """How many elements of a type such as `"f32"` fill one vector register."""
         return lanes_in(self.vector_bytes, element)

@@ -181,6 +181,14 @@ def softmax(rows, columns):
     return te.module([x], [te.compute(x.shape, lambda i, j: e[i, j] / total[i], name="y")])
 
 
+def test_rows_that_are_reduced_twice_are_prefetched():
+    x, k = te.placeholder((4096, 768), name="x"), te.reduce_axis((0, 768), name="k")
+    low = te.compute((4096,), lambda i: te.min(x[i, k], axis=k), name="low")
+    high = te.compute((4096,), lambda i: te.max(x[i, k], axis=k), name="high")
+    y = te.compute(x.shape, lambda i, j: (x[i, j] - low[i]) / high[i], name="y")
+    assert 'sched.prefetch "x"' in plait.compile(te.module([x], [y]), target=AVX2).schedule
+
+
 def test_strict_row_sums_take_several_rows_at_once():
     kernel = scheduled(softmax(75, 203))
     assert (kernel.report.launches, kernel.report.reordered) == (1, [])

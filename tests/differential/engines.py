@@ -10,7 +10,7 @@ from differential import upstream
 from differential.guards import guarded_copy, guarding
 from plait.targets import host
 
-_AVX2 = "cpu:x86_64-unknown-linux-gnu:x86-64-v3"
+_AVX2 = [f"cpu:x86_64-unknown-linux-gnu:{core}" for core in ("x86-64-v3", "znver1")]
 
 
 def _outcome(function, arguments):
@@ -28,7 +28,7 @@ def on_cpu(program, seed):
     at_end, apart = random.random() < 0.75, random.random() < 0.75
     is_narrow = random.random() < 0.3 and {"avx2", "fma", "f16c"} <= host().features
     with guarding(at_end, apart):
-        kernel = plait.compile(str(program), target=_AVX2 if is_narrow else "cpu")
+        kernel = plait.compile(str(program), target=random.choice(_AVX2) if is_narrow else "cpu")
         return _outcome(kernel, [guarded_copy(a, at_end) for a in program.arguments.values()])
 
 

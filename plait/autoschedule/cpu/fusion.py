@@ -83,11 +83,13 @@ class Group(Members):
             self._prefetch(sliding or tile, bool(others))
 
     def _prefetch(self, loop: str, has_members: bool) -> None:
-        """Memory would idle during a tile's long arithmetic, so the next tile is fetched then. So
-        is a transposition's, whose rows are too many and too short for the hardware to follow."""
+        """Memory would idle during a tile's long arithmetic or later passes, so the next tile is
+        fetched then. So is a transposition's, whose rows are too many and too short for the
+        hardware to follow."""
         write, everyone = self.write, self.everyone
         is_long = sum(survey.work for survey in everyone) >= _LONG * self.root.points()
-        is_needed = (has_members and is_long) or self._is_transpose
+        has_passes = sum(bool(survey.stage.reduction) for survey in everyone) > 1
+        is_needed = (has_members and is_long) or has_passes or self._is_transpose
         if write.block or not all(survey.is_static for survey in everyone):
             return
         held = self.member_buffers

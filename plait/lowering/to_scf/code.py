@@ -21,6 +21,7 @@ from plait.lowering.markers import UNROLL
 from plait.lowering.to_scf.scope import LANE, Scope
 from plait.nest.affine import Affine, normalized, solved_for
 from plait.nest.expr import Expr
+from plait.targets import CpuTarget
 
 
 @cache
@@ -58,6 +59,8 @@ class Code(Builder):
 
     stack_bytes: float = 4096
     """A buffer up to this size may be on the stack, from where LLVM can move it to registers."""
+    cpu: CpuTarget | None = None
+    """The processor, unless the code is for a GPU."""
 
     def __init__(self) -> None:
         self.block = Block()

@@ -17,13 +17,14 @@ from plait.dialects.base import segment_sizes
 from plait.dialects.shapes import INDEX
 from plait.dialects.structure import producer
 from plait.lowering.to_scf.code import Code, width_of
+from plait.lowering.to_scf.digits import in_digits
 from plait.lowering.to_scf.lane_reductions import CHAINS, folds_across_lanes, reduce_across_lanes
 from plait.lowering.to_scf.memory import Place, allocate, write
 from plait.lowering.to_scf.partition import (
     WIDEST_VECTOR,
     peeled_parts,
     steady_state,
-    tested_variables,
+    tested_atoms,
 )
 from plait.lowering.to_scf.prefetches import emit_prefetches
 from plait.lowering.to_scf.reloads import hoist_reloads
@@ -36,7 +37,7 @@ from plait.nest.expr import load
 from plait.nest.projection import Bounds, range_of
 from plait.nest.storage import storage_shape
 from plait.nest.tree import Alloc, Body, Case, If, Let, Loop, Node, Program, Stage, While, walk
-from plait.targets import Target
+from plait.targets import CpuTarget, Target
 
 _MOST_DETOURS = 2
 """Past this many choices of the general version, a body is not versioned again."""
@@ -74,6 +75,7 @@ class Nests:
     def __init__(self, code: Code, program: Program, target: Target) -> None:
         self.code, self.program, self.target = code, program, target
         code.location = code.location or program.location
+        code.cpu = target if isinstance(target, CpuTarget) else None
 
     def body(self, body: Body, scope: Scope) -> None:
         """A body may be emitted again beside itself, with other values for its symbols."""
@@ -175,7 +177,7 @@ class Nests:
 
     def versioned(self, body: Body, scope: Scope, variables: Iterable[str] | None = None) -> None:
         """Emit a body apart for its steady state, as far as that depends on these variables."""
-        may_depend = variables is None or not tested_variables(body).isdisjoint(variables)
+        may_depend = variables is None or not tested_atoms(body).isdisjoint(variables)
         tests = steady_state(body, scope) if may_depend and scope.detours < _MOST_DETOURS else []
         tests = [test for test in tests if self.may_version_on(test)]
         tests = [t for t in tests if variables is None or not t.variables.isdisjoint(variables)]
@@ -210,7 +212,7 @@ class Nests:
         if loop.kind == "unroll":
             self.body(loop.body, scope)
         else:
-            self.versioned(loop.body, scope, loop.variables)
+            self.versioned(loop.body, *in_digits(self.code, scope, loop))
 
     def ranges(self, loop: Loop, depth: int, scope: Scope) -> None:
         if depth == len(loop.ranges):

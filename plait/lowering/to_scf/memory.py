@@ -14,6 +14,7 @@ from plait.dialects.scalars import is_float, numpy_type
 from plait.dialects.shapes import DYNAMIC
 from plait.lowering.markers import RELOAD
 from plait.lowering.to_scf.code import Code, type_of, width_of
+from plait.lowering.to_scf.masks import load_some, store_some
 from plait.lowering.to_scf.scope import LANE, Lanes, Scope, Storage
 from plait.nest.affine import Affine, negation
 from plait.nest.expr import Expr, index
@@ -193,8 +194,7 @@ def _read_stored(code: Code, place: Place, evaluate: Evaluate, stored: str) -> S
         vector, aligned = type_of(stored, width), code.alignment(first, stored, width)
         return code.value("vector.load", memory, evaluate(first), type=vector, **aligned)
     if first and step == 1 and mask:
-        passed = code.spread(zero, width)
-        return code.value("vector.maskedload", memory, evaluate(first), mask, passed)
+        return load_some(code, memory, evaluate(first), mask, code.spread(zero, width))
     pattern = _lane_pattern(offset, place.scope, width)
     # A cell that two lanes want has no one lane to take its mask from.
     if pattern and (mask is None or len(set(pattern[1])) == width):
@@ -204,9 +204,7 @@ def _read_stored(code: Code, place: Place, evaluate: Evaluate, stored: str) -> S
         wanted = code.shuffle(
             mask or on, off, [picks.index(n) if n in picks else width for n in range(span)]
         )
-        row = code.value(
-            "vector.maskedload", memory, evaluate(start), wanted, code.spread(zero, span)
-        )
+        row = load_some(code, memory, evaluate(start), wanted, code.spread(zero, span))
         return code.shuffle(row, row, picks)
     mask = mask or code.spread(code.number(1, "i1"), width)
     base, offsets = _scattered(code, place, offset, evaluate)
@@ -270,6 +268,6 @@ def write(code: Code, place: Place, value: SSAValue, evaluate: Evaluate) -> None
         old = code.value("vector.load", memory, at, type=value.type)
         value = code.apply("arith.select", (mask, value, old), stored)
     elif mask and (place.storage.lanes > 1 or not place.spares_only_padding(lanes)):
-        code.op("vector.maskedstore", [memory, at, mask, value])
+        store_some(code, memory, at, lanes, value)
         return
     code.op("vector.store", [value, memory, at], (), code.alignment(first, stored, lanes.width))

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from plait.lowering.to_scf.scope import Scope
-from plait.nest.affine import Affine, normalized
+from plait.nest.affine import Affine, Atom, normalized
 from plait.nest.expr import conjuncts, postorder
 from plait.nest.tree import Let, Loop, LoopKind, Node, Range, Stage
 
@@ -22,7 +22,7 @@ WIDEST_VECTOR = 64
 _WINDOW = 16
 """A padding test is moved out of a serial loop of up to this many trips."""
 
-_TESTED: WeakKeyDictionary[Node, frozenset[str]] = WeakKeyDictionary()
+_TESTED: WeakKeyDictionary[Node, frozenset[Atom]] = WeakKeyDictionary()
 
 
 class _Wish(NamedTuple):
@@ -40,20 +40,22 @@ def steady_state(body: Iterable[Node], scope: Scope) -> list[Affine]:
     return kept
 
 
-def tested_variables(body: Iterable[Node]) -> frozenset[str]:
-    """Those in the body's bounds, guards and conditions. A steady state depends on no others."""
-    return frozenset[str]().union(*map(_tested_variables, body))
+def tested_atoms(body: Iterable[Node]) -> frozenset[Atom]:
+    """The variables and quotients in the body's bounds, guards and conditions. A steady state
+    depends on no others."""
+    return frozenset[Atom]().union(*map(_tested_atoms, body))
 
 
-def _tested_variables(node: Node) -> frozenset[str]:
+def _tested_atoms(node: Node) -> frozenset[Atom]:
     if (found := _TESTED.get(node)) is None:
         tests: list[Affine] = []
         if isinstance(node, Stage):
             tests = [*node.guards, *_padding_tests(node)]
         elif isinstance(node, Loop):
             tests = [bound for each in node.ranges for bound in (*each.starts, *each.ends)]
-        inside = tested_variables(node.body if isinstance(node, Loop) else ())
-        found = _TESTED[node] = inside.union(*(test.variables for test in tests))
+        inside = tested_atoms(node.body if isinstance(node, Loop) else ())
+        quotients = (atom for test in tests for atom, _ in test.quotients())
+        found = _TESTED[node] = inside.union(quotients, *(test.variables for test in tests))
     return found
 
 

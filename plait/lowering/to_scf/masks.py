@@ -1,0 +1,57 @@
+"""Loads and stores some lanes of a vector, with plain instructions where masked ones are slow."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from xdsl.ir import SSAValue
+
+from plait.dialects.shapes import DYNAMIC
+from plait.lowering.to_scf.code import Code, width_of
+from plait.lowering.to_scf.scope import LANE, Lanes
+from plait.nest.affine import Affine
+
+
+def load_some(
+    code: Code, memory: SSAValue, at: SSAValue, mask: SSAValue, off: SSAValue
+) -> SSAValue:
+    """Wherever the whole vector is inside the buffer, the lanes that are off may be loaded too."""
+
+    def masked() -> SSAValue:
+        return code.value("vector.maskedload", memory, at, mask, off)
+
+    def whole() -> SSAValue:
+        loaded = code.value("vector.load", memory, at, type=off.type)
+        return code.value("arith.select", mask, loaded, off, type=off.type)
+
+    memref: Any = memory.type
+    size, width = memref.get_shape()[0], width_of(off) or 1
+    if not code.cpu or code.cpu.has_masked_loads or size == DYNAMIC or size < width:
+        return masked()
+    is_inside = code.apply("arith.cmpi", (at, code.number(size - width)), "i1", "ule")
+    return code.branch(is_inside, whole, masked).results[0]
+
+
+def store_some(code: Code, memory: SSAValue, at: SSAValue, lanes: Lanes, value: SSAValue) -> None:
+    """A known run of lanes is stored as two short vectors, which may overlap."""
+    assert lanes.mask
+    if not code.cpu or code.cpu.has_masks or not (run := _known_run(lanes)):
+        code.op("vector.maskedstore", [memory, at, lanes.mask, value])
+        return
+    length = 1 << len(run).bit_length() - 1
+    for first in dict.fromkeys((run.start, run.stop - length)):
+        piece = code.shuffle(value, value, range(first, first + length))
+        there = code.apply("arith.addi", (at, code.number(first)), "index")
+        code.op("vector.store", [piece, memory, there])
+
+
+def _known_run(lanes: Lanes) -> range | None:
+    """The lanes that are on, if they are neighbours and the same in every trip."""
+    if not (tests := lanes.constraints) or any(test.variables != {LANE} for test in tests):
+        return None
+    on = [
+        lane
+        for lane in range(lanes.width)
+        if all(test.substitute({LANE: Affine(lane)}).constant >= 0 for test in tests)
+    ]
+    return range(on[0], on[-1] + 1) if on and on[-1] - on[0] < len(on) else None

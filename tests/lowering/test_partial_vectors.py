@@ -1,0 +1,50 @@
+"""Ragged tiles and tails get plain instructions where they can, and touch nothing outside."""
+
+import numpy as np
+import pytest
+from differential.guards import guarded_copy, guarding
+from samples import assert_same_bits, dense, normal
+
+import plait
+from plait import te
+from plait.targets import host
+
+ZEN = "cpu:x86_64-unknown-linux-gnu:znver1"
+needs_avx2 = pytest.mark.skipif(not {"avx2", "fma", "f16c"} <= host().features, reason="no AVX2")
+
+
+@pytest.mark.parametrize("kind", ["parallel", None])
+@pytest.mark.parametrize("columns_outermost", [False, True])
+def test_a_flattened_loop_has_a_steady_state(kind, columns_outermost):
+    s = plait.Schedule(dense(12, 40, 11))
+    tiles, (rows, columns) = s.tile(["product.i", "product.j"], [4, 16])
+    tiles = tiles[::-1] if columns_outermost else tiles
+    s.reorder(*tiles, "product.k", rows, columns)
+    s.vectorize(columns)
+    s.prefetch("b", fused := s.fuse(*tiles), 1)
+    if kind:
+        s.parallel(fused)
+    assert "mask" not in assert_same_bits(s).source("mlir")
+
+
+def differences(columns):
+    x = te.placeholder((5, columns), name="x")
+
+    def difference(i, j):
+        return x[i, j] - te.if_then_else(j > 0, x[i, j - 1], 0)
+
+    s = plait.Schedule(te.module([x], [te.compute(x.shape, difference, name="y")]))
+    s.vectorize("y.j")
+    return s
+
+
+@needs_avx2
+@pytest.mark.parametrize("at_end", [False, True])
+@pytest.mark.parametrize("columns", [3, 5, 7, 65, 77])
+def test_tails_where_masks_are_slow(columns, at_end):
+    x = normal(5, columns)
+    with guarding(at_end, True):
+        kernel = plait.compile(differences(columns), target=ZEN, auto=False)
+        result = np.array(kernel(guarded_copy(x, at_end)))
+    assert np.array_equal(result, np.diff(x, prepend=np.float32(0)))
+    assert "maskedstore" not in kernel.source("mlir") and "vector.load" in kernel.source("mlir")
