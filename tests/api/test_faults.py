@@ -4,16 +4,15 @@ import ctypes
 import gc
 import os
 import signal
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pytest
 from differential.guards import guarded_copy
+from leaks import growth_for_each_kernel
 
 import plait
 from plait import te
@@ -174,33 +173,9 @@ def test_a_lock_that_another_thread_holds_is_free_after_a_fork():
         assert not lock.acquire(blocking=False)
 
 
-class Heap(ctypes.Structure):
-    """glibc's `mallinfo2`."""
-
-    _fields_ = [("counts", ctypes.c_size_t * 10)]
-
-
-def held():
-    """Bytes of the C heap, Python's blocks, mappings and threads."""
-    gc.collect()
-    heap = ctypes.CFUNCTYPE(Heap)(("mallinfo2", ctypes.CDLL(None)))().counts
-    mappings, threads = Path("/proc/self/maps").read_text(), os.listdir("/proc/self/task")
-    return np.array(
-        [heap[4] + heap[7], sys.getallocatedblocks(), mappings.count("\n"), len(threads)]
-    )
-
-
-def growth_for_each_kernel(target):
-    module, x, readings = reversing(), np.ones(SIZE, np.float32), []
-    for _ in range(3):
-        for _ in range(16):
-            plait.compile(module, target=target)(x)
-        readings.append(held())
-    return np.diff(readings, axis=0).min(axis=0) / 16
-
-
 @pytest.mark.skipif(not hasattr(ctypes.CDLL(None), "mallinfo2"), reason="needs glibc 2.33")
 @pytest.mark.parametrize("target", ["cpu", "cuda-sim"])
 def test_a_dropped_kernel_gives_its_memory_back(target):
     with closing(Sandbox()) as fresh:
-        assert (fresh.call(300, growth_for_each_kernel, target) < [8000, 20, 0.5, 0.1]).all()
+        growth = fresh.call(300, growth_for_each_kernel, str(reversing()), SIZE, target)
+    assert (growth < [8000, 20, 0.5, 0.1]).all()

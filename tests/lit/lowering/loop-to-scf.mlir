@@ -25,10 +25,13 @@ func.func @whole(%x: tensor<8xf32>) -> tensor<8xf32> {
 
 // -----
 
-// The lanes past the end are masked off.
+// The lanes past the end are masked off. A masked store is slow here, so two short ones overlap.
 // CHECK-LABEL: private @tail.
 // CHECK: vector.maskedload {{.*}} vector<8xi1>
-// CHECK: vector.maskedstore
+// CHECK: vector.shuffle {{.*}} [0, 1, 2, 3]
+// CHECK: vector.store {{.*}} vector<4xf32>
+// CHECK: vector.shuffle {{.*}} [1, 2, 3, 4]
+// CHECK: vector.store {{.*}} vector<4xf32>
 func.func @tail(%x: tensor<5xf32>) -> tensor<5xf32> {
   %y = arith.negf %x : tensor<5xf32>
   sched.vectorize "y.d0"
