@@ -14,6 +14,7 @@ from plait.dialects.base import unsupported
 from plait.dialects.structure import body_of, integer, symbol
 from plait.lowering.llvm.arith import combine
 from plait.lowering.llvm.builder import (
+    I1,
     I8,
     I32,
     I64,
@@ -163,7 +164,22 @@ def _stream(f: Emitter, value: Value, address: Value, promised: int) -> None:
 @emits("vector.maskedload")
 def _masked_load(f: Emitter, op: Operation, _: Value, *operands: Value) -> Value:
     *indices, mask, others = operands
-    return Access(f, op.operands[0], indices, False).read_masked("masked.load", mask, others)
+    access, target = Access(f, op.operands[0], indices, False), f.unit.target
+    features = target.features if isinstance(target, CpuTarget) else ()
+    if "avx" in features and "avx512f" not in features and access.alignment >= 4:
+        mask = _opaque(f.builder, mask, width(access.stored))
+    return access.read_masked("masked.load", mask, others)
+
+
+def _opaque(b: Builder, mask: Value, bits: int) -> Value:
+    """Hides what is known of a mask, unless it turns out to be a constant. It costs no instruction.
+
+    LLVM 22 splits a wide load for AVX into registers. If it can prove one's lanes off, but has not
+    folded them to zeros, it loads them all.
+    """
+    spread = b.convert("bitcast", b.resize(mask, ir.IntType(bits), True), scalar_type(f"f{bits}"))
+    hidden = b.compare("slt", b.bits(b.intrinsic("arithmetic.fence", spread)), 0)
+    return b.select(b.intrinsic("is.constant", mask, result=I1), mask, hidden)
 
 
 @emits("vector.maskedstore")
