@@ -48,3 +48,25 @@ def test_tails_where_masks_are_slow(columns, at_end):
         result = np.array(kernel(guarded_copy(x, at_end)))
     assert np.array_equal(result, np.diff(x, prepend=np.float32(0)))
     assert "maskedstore" not in kernel.source("mlir") and "vector.load" in kernel.source("mlir")
+
+
+@needs_avx2
+def test_a_tail_of_one_lane_is_stored_as_a_scalar():
+    x = te.placeholder((129,), "int16", name="x")
+
+    def remainder(i):
+        return te.if_then_else(x[i] < 100, x[i], 100) % ((x[i] & 3) + 1)
+
+    s = plait.Schedule(te.module([x], [te.compute(x.shape, remainder, name="y")]))
+    s.vectorize("y.i")
+    kernel = plait.compile(s, target=ZEN, auto=False)
+    a = np.arange(129, dtype=np.int16)
+    assert np.array_equal(kernel(a), np.minimum(a, 100) % ((a & 3) + 1))
+    assert "vector<1x" not in kernel.source("mlir")
+
+
+def test_lanes_are_joined_with_no_vector_of_one():
+    x, k = te.placeholder((64,), "int32", name="x"), te.reduce_axis((0, 64), name="k")
+    s = plait.Schedule(te.module([x], [te.compute((), lambda: te.max(x[k], axis=k), name="y")]))
+    s.vectorize("y.k")
+    assert "vector<1x" not in assert_same_bits(s).source("mlir")

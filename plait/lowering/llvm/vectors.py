@@ -92,6 +92,9 @@ def _reduction(f: Emitter, op: Operation, vector: Value, *initial: Value) -> Val
     while not ordered and (half := vector.type.count // 2):
         if vector.type.count % 2:
             leftovers.append(b.extract_element(vector, I32(2 * half)))
+        if half == 1:
+            # LLVM 22.1.0 can abort on a shuffle that gives one lane.
+            return reduce(merge, [*initial, merge(*b.lanes(vector)[:2]), *leftovers])
         low, high = (b.shuffle(vector, vector, range(start, start + half)) for start in (0, half))
         vector = merge(low, high)
     return reduce(merge, [*initial, *b.lanes(vector), *leftovers])

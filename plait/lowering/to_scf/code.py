@@ -125,6 +125,13 @@ class Code(Builder):
         combining = KeywordAttr(("vector.kind", kind))
         return self.value("vector.reduction", mask, type=builtin.i1, kind=combining)
 
+    def piece(self, vector: SSAValue, lanes: range) -> SSAValue:
+        """A single lane is a scalar: LLVM 22.1.0 can abort on a shuffle that gives one lane."""
+        if len(lanes) > 1:
+            return self.shuffle(vector, vector, lanes)
+        element = cast(Any, vector.type).element_type
+        return self.value("vector.extract", vector, type=element, static_position=int_array(lanes))
+
     def shuffle(self, a: SSAValue, b: SSAValue, picks: Sequence[int]) -> SSAValue:
         result = _vector_of(cast(Any, a.type).element_type, len(picks))
         return self.value("vector.shuffle", a, b, type=result, mask=int_array(picks))

@@ -8,9 +8,8 @@ from functools import partial
 
 from xdsl.ir import SSAValue
 
-from plait.dialects.base import int_array
 from plait.dialects.scalars import bit_width, is_float
-from plait.lowering.to_scf.code import Code, type_of
+from plait.lowering.to_scf.code import Code, width_of
 from plait.lowering.to_scf.memory import Place, allocate, read, write
 from plait.lowering.to_scf.scope import LANE, Lanes, Scope, Storage, up_to
 from plait.lowering.to_scf.statements import Evaluator, guarded
@@ -101,7 +100,6 @@ def _differ(code: Code, a: SSAValue, b: SSAValue, element: str) -> SSAValue:
 def _joined(code: Code, vector: SSAValue, op: str, element: str, width: int) -> SSAValue:
     while width > 1:
         halves = range(width // 2), range(width // 2, width)
-        vector = code.apply(op, [code.shuffle(vector, vector, half) for half in halves], element)
+        vector = code.apply(op, [code.piece(vector, half) for half in halves], element)
         width //= 2
-    first = int_array([0])
-    return code.value("vector.extract", vector, type=type_of(element), static_position=first)
+    return code.piece(vector, range(1)) if width_of(vector) else vector

@@ -40,9 +40,9 @@ def store_some(code: Code, memory: SSAValue, at: SSAValue, lanes: Lanes, value: 
         return
     length = 1 << len(run).bit_length() - 1
     for first in dict.fromkeys((run.start, run.stop - length)):
-        piece = code.shuffle(value, value, range(first, first + length))
+        piece = code.piece(value, range(first, first + length))
         there = code.apply("arith.addi", (at, code.number(first)), "index")
-        code.op("vector.store", [piece, memory, there])
+        code.op("vector.store" if length > 1 else "memref.store", [piece, memory, there])
 
 
 def _known_run(lanes: Lanes) -> range | None:
