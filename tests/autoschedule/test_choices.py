@@ -173,6 +173,14 @@ def test_a_large_transposition_prefetches_both_sides():
     assert all(f'sched.prefetch "{name}"' in kernel.schedule for name in "xy")
 
 
+def test_a_channels_first_window_between_channels_last_ends_is_no_transposition():
+    x, k = te.placeholder((42, 40, 600), name="x"), te.reduce_axis((0, 3), name="k")
+    sums = te.compute((600, 40, 40), lambda c, i, j: te.sum(x[i + k, j, c], axis=k), name="sums")
+    y = te.compute((40, 40, 600), lambda i, j, c: sums[c, i, j] * 2, name="y")
+    schedule = scheduled(te.module([x], [y])).schedule
+    assert 'sched.vectorize "y.c"' in schedule and "sched.prefetch" not in schedule
+
+
 def softmax(rows, columns):
     x, k = te.placeholder((rows, columns), name="x"), te.reduce_axis((0, columns), name="k")
     top = te.compute((rows,), lambda i: te.max(x[i, k], axis=k), name="top")

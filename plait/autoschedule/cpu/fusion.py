@@ -145,12 +145,14 @@ class Group(Members):
 
     @cached_property
     def _is_transpose(self) -> bool:
-        """Whether the root reads a large buffer down its columns."""
+        """Whether the root reads a large buffer down its columns. A member's does not count if
+        it is to be laid out like the root."""
         root, room = self.root, self.write.target.l2_bytes
         return len(self.axes) > 1 and any(
             root.stride(a, self.axes[-2]) == 1
             and root.stride(a, self.axes[-1]) > self.write.lanes
             and root.buffer_bytes(a) > room
+            and not (a.buffer in self.member_buffers and self._input_runs_along_last)
             for a in (() if root.stage.reduction else root.loads)
         )
 
