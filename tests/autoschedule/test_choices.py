@@ -167,6 +167,16 @@ def test_the_rows_of_a_large_broadcast_operand_are_prefetched(rows, prefetched):
     assert ('sched.prefetch "a"' in kernel.schedule) == prefetched
 
 
+@pytest.mark.parametrize("target, run", [(AVX2, 8), (AVX512, 16)])
+def test_a_skinny_product_streams_its_large_operand_in_runs(target, run):
+    a, b = te.placeholder((11, 701), name="a"), te.placeholder((701, 1003), name="b")
+    k = te.reduce_axis((0, 701), name="k")
+    c = te.compute((11, 1003), lambda i, j: te.sum(a[i, k] * b[k, j], axis=k), name="c")
+    module = te.module([a, b], [c])
+    assert f'sched.split "c.k", {run}' in plait.compile(module, target=target, threads=2).schedule
+    scheduled(module)
+
+
 def test_a_large_transposition_prefetches_both_sides():
     x = te.placeholder((1500, 3001), name="x")
     kernel = scheduled(te.module([x], [te.compute((3001, 1500), lambda i, j: x[j, i], name="y")]))

@@ -98,16 +98,31 @@ class Contraction:
         length = write.choose(stage, "run of terms", usual, sizes_near(usual, terms, min(usual, 4)))
         return width, run if length == usual else (first, length) if length < terms else None
 
+    @property
+    def _streams_rows(self) -> bool:
+        """Whether a large vector operand is read where it lies, a few long rows at a time."""
+        survey, tile = self.survey, self.tile
+        return (
+            tile.packed is None
+            and self._operand_bytes > self.write.target.l2_bytes
+            and len(survey.long(survey.stage.reduction)) == 1
+            and runs_down_columns(survey, tile.lane_axis)
+        )
+
+    @property
+    def _sweeps_runs(self) -> bool:
+        """With few registers, several tiles of rows read each run of such an operand. Each then
+        sweeps along the whole run, which is halved so that it stays near."""
+        return self._streams_rows and self.write.target.vector_registers <= 16
+
     def _panel(self) -> tuple[int, tuple[str, int] | None]:
         """How wide a panel is, and the axis and length of the runs that its terms are cut into."""
         survey, tile, target = self.survey, self.tile, self.write.target
         terms, size = survey.stage.reduction, survey.bytes_each(tile.operand)
         first, across = (survey.long(terms) or terms)[0], survey.extents[tile.lane_axis]
-        is_large = survey.points(terms) * across * size > target.l2_bytes
-        streams = survey.long(terms) == [first] and runs_down_columns(survey, tile.lane_axis)
-        if tile.packed is None and is_large and streams:
+        if self._streams_rows:
             tiles = -(-share_of_row(self.write, across, size) // tile.width)
-            return tiles * tile.width, (first, _STREAMS)
+            return tiles * tile.width, (first, _STREAMS // 2 if self._sweeps_runs else _STREAMS)
         runs = -(-survey.points(terms) * tile.width * size // (target.l2_bytes // 2))
         if runs > 1 and survey.points(tile.row_axes) > 2 * tile.rows:
             return tile.width, (first, -(-survey.extents[first] // (2 * runs)))
@@ -279,7 +294,7 @@ class Contraction:
             tiles, rows = write("split", loops[tile.row_axis], tile.rows)
             others, unrolled = [*others, tiles], [rows, vectors]
             self._row_tiles = tiles if self.block[tile.row_axis] > tile.rows else None
-        if len(others) > 1 and write.whether(stage, "rows of tiles outermost", False):
+        if len(others) > 1 and write.whether(stage, "rows of tiles outermost", self._sweeps_runs):
             others = [others[-1], *others[:-1]]
         self.places |= {"run": outside[-1]} if outside else {}
         few = self._few_terms(terms)
