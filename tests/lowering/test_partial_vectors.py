@@ -10,6 +10,7 @@ from plait import te
 from plait.targets import host
 
 ZEN = "cpu:x86_64-unknown-linux-gnu:znver1"
+HASWELL = "cpu:x86_64-unknown-linux-gnu:x86-64-v3"
 needs_avx2 = pytest.mark.skipif(not {"avx2", "fma", "f16c"} <= host().features, reason="no AVX2")
 
 
@@ -70,3 +71,31 @@ def test_lanes_are_joined_with_no_vector_of_one():
     s = plait.Schedule(te.module([x], [te.compute((), lambda: te.max(x[k], axis=k), name="y")]))
     s.vectorize("y.k")
     assert "vector<1x" not in assert_same_bits(s).source("mlir")
+
+
+def plain_branch(text):
+    """The ops that a loop over strips runs when its test holds."""
+    [loop] = (op for op in plait.parse(text).walk() if op.name == "scf.for")
+    [branch] = (op for op in loop.regions[0].ops if op.name == "scf.if")
+    return {op.name for op in branch.regions[0].walk()}
+
+
+@needs_avx2
+@pytest.mark.parametrize("length", [104, 125, None])
+@pytest.mark.parametrize("at_end", [False, True])
+def test_the_middle_of_a_long_padded_row_has_no_masks(length, at_end):
+    x = te.placeholder((length or te.var(),), name="x")
+
+    def neighbours(i):
+        after = te.if_then_else(i + 11 < x.shape[0], x[i + 11], 0.0)
+        return after - te.if_then_else(i >= 1, x[i - 1], 0.0)
+
+    s = plait.Schedule(te.module([x], [te.compute(x.shape, neighbours, name="y")]))
+    s.vectorize("y.i")
+    with guarding(at_end, True):
+        kernel = plait.compile(s, target=HASWELL, auto=False)
+        for size in [length] if length else range(1, 45):
+            padded = np.pad(a := normal(size), (1, 11))
+            assert np.array_equal(kernel(guarded_copy(a, at_end)), padded[12:] - padded[:size])
+    ops = plain_branch(kernel.source("mlir"))
+    assert "vector.load" in ops and ops.isdisjoint({"vector.maskedload", "arith.select"})

@@ -23,6 +23,7 @@ from plait.lowering.to_scf.memory import Place, allocate, write
 from plait.lowering.to_scf.partition import (
     WIDEST_VECTOR,
     peeled_parts,
+    steady_lanes,
     steady_state,
     tested_atoms,
 )
@@ -41,6 +42,9 @@ from plait.targets import CpuTarget, Target
 
 _MOST_DETOURS = 2
 """Past this many choices of the general version, a body is not versioned again."""
+
+_VERSIONED_STRIPS = 4
+"""From this many vectors in a row, those clear of its padded ends get code with no masks."""
 
 
 def _power_of_two(count: int) -> int:
@@ -381,8 +385,16 @@ class Nests:
         start, counter = span[0] if span else bounds.starts[0], f"{variable}/strip"
         whole = [scope.resolve((end - start) // width) for end in bounds.ends]
         strips = Bounds((Affine(0),), tuple(whole)).tightened(scope.facts)
-        first = start + Affine.of(counter) * width
-        self.serial(counter, strips, scope, partial(vector, first))
+        first, cpu = start + Affine.of(counter) * width, self.code.cpu
+        is_long = span is None or span[1] >= _VERSIONED_STRIPS * width
+        is_versioned = cpu and not cpu.has_masks and is_long and not scope.detours
+
+        def strip(scope: Scope) -> None:
+            tests = steady_lanes(body, scope, variable, first, width) if is_versioned else []
+            tests = [test for test in tests if counter in test.variables]
+            self._either(tests, body, body, scope, lambda _, scope: vector(first, scope))
+
+        self.serial(counter, strips, scope, strip)
         if len(strips.ends) == 1:
             last = start + strips.ends[0] * width
             guarded(self.code, scope, strips.ends, partial(vector, last))

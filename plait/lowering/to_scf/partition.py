@@ -14,7 +14,7 @@ from weakref import WeakKeyDictionary
 from plait.lowering.to_scf.scope import Scope
 from plait.nest.affine import Affine, Atom, normalized
 from plait.nest.expr import conjuncts, postorder
-from plait.nest.tree import Let, Loop, LoopKind, Node, Range, Stage
+from plait.nest.tree import Body, Let, Loop, LoopKind, Node, Range, Stage
 
 WIDEST_VECTOR = 64
 """A longer vector loop runs in strips of the processor's own width."""
@@ -38,6 +38,14 @@ def steady_state(body: Iterable[Node], scope: Scope) -> list[Affine]:
         if scope.facts.assuming(kept).decides(wish) is None:
             kept.append(wish)
     return kept
+
+
+def steady_lanes(
+    body: Body, scope: Scope, variable: str, first: Affine, width: int
+) -> list[Affine]:
+    """The same, for all the lanes of one vector."""
+    lanes = Range(variable, (first,), (first + width,))
+    return steady_state([Loop(variable, (lanes,), body, "vector")], scope)
 
 
 def tested_atoms(body: Iterable[Node]) -> frozenset[Atom]:
