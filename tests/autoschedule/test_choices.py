@@ -71,6 +71,13 @@ def test_an_unrolled_window_spills_no_accumulator():
     assert (tile.count("vfmadd"), tile.count("vbroadcastss"), tile.count("rsp")) == (36, 12, 0)
 
 
+@pytest.mark.parametrize("terms", [67, 101])
+def test_a_prime_number_of_terms_is_unrolled_too(terms):
+    scheduled(module := dense(16, 48, terms))
+    schedule = plait.compile(module, target=AVX2, threads=1).schedule
+    assert 'sched.split "product.k", 4' in schedule and 'unroll "product.k.inner"' in schedule
+
+
 def compiled_for_avx2(module):
     return plait.compile(module, target=AVX2, threads=1).source("asm")
 

@@ -24,6 +24,9 @@ _STREAMS = 16
 _SMALL_TILE = 16
 """Accumulators up to which a loop's own counting takes a share of the time."""
 
+_MANY_TERMS = 64
+"""From this many, unrolling terms pays even though the last trip is short."""
+
 _FEWEST_ROWS = 48
 """Rows that a packed panel must serve, for packing it again to be worth another task."""
 
@@ -330,7 +333,8 @@ class Contraction:
         length = self.run[1] if self.run and self.run[0] == axis else survey.extents[axis]
         if length < 8:
             return [terms[at]] if survey.extents[axis] % length == 0 else []
-        if step := next((n for n in (4, 3, 2) if gcd(length, survey.extents[axis]) % n == 0), 0):
+        even = (n for n in (4, 3, 2) if gcd(length, survey.extents[axis]) % n == 0)
+        if step := next(even, 4 if length >= _MANY_TERMS else 0):
             terms[at : at + 1] = self.write("split", terms[at], step)
             return [terms[at + 1]]
         return []
