@@ -78,6 +78,11 @@ def test_a_prime_number_of_terms_is_unrolled_too(terms):
     assert 'sched.split "product.k", 4' in schedule and 'unroll "product.k.inner"' in schedule
 
 
+def test_a_large_image_under_a_window_is_not_prefetched():
+    kernel = plait.compile(convolution(1, 64, 112, 3, 64), target=AVX2, threads=2)
+    assert 'sched.prefetch "x"' not in kernel.schedule
+
+
 def compiled_for_avx2(module):
     return plait.compile(module, target=AVX2, threads=1).source("asm")
 

@@ -191,12 +191,14 @@ class Contraction:
 
     def _prefetch_rows(self) -> None:
         """Each tile starts on new rows of the operand that is broadcast. If those have left the
-        cache since the last panel, the hardware only finds them after several misses."""
+        cache since the last panel, the hardware only finds them after several misses.
+        A window's are mostly those of the tile before it."""
         write, survey, rows = self.write, self.survey, self._broadcast
         if not (rows and self._row_tiles and survey.is_static):
             return
         size, room = survey.buffer_bytes(rows), write.target.l2_bytes
-        if size > room // 2 and write.whether(survey.stage, "prefetching rows", size > 2 * room):
+        pays = size > 2 * room and len(survey.long(survey.stage.reduction)) == 1
+        if size > room // 2 and write.whether(survey.stage, "prefetching rows", pays):
             write("prefetch", rows.buffer, self._row_tiles, 1)
 
     def take_in_producers(self, is_free: Callable[[Stage], bool]) -> None:
