@@ -93,11 +93,15 @@ def cost(text: str) -> list[float]:
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.scaling", description=__doc__)
     parser.add_argument("kinds", nargs="*", help=f"default: {' '.join(KINDS)}")
+    parser.add_argument("--turns", type=int, default=5, help="each figure is their median")
+    options = parser.parse_args()
     print("| What grows | From, to | Seconds | Ratio | Peak growth, MB | Ratio |")
     print("|---|--:|--:|--:|--:|--:|")
-    for kind in parser.parse_args().kinds or KINDS:
+    for kind in options.kinds or KINDS:
         label, make, usual = KINDS[kind]
-        (time, memory), (longer, more) = cost(make(usual)), cost(make(10 * usual))
+        texts = make(usual), make(10 * usual)
+        turns = [[*map(cost, texts)] for _ in range(options.turns)]
+        (time, memory), (longer, more) = np.median(turns, axis=0)
         print(
             f"| {label} | {usual:,}, {10 * usual:,} | {time:.2f}, {longer:.2f} | "
             f"{longer / time:.1f} | {memory / 1e6:.0f}, {more / 1e6:.0f} | {more / memory:.1f} |",
