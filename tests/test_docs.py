@@ -36,6 +36,13 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
 
 
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_tables_have_a_head_a_rule_and_rows(page):
+    prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+    for table in re.findall(r"(?:^\|.*\n)+", prose, re.MULTILINE):
+        assert re.match(r".*\n[|:-]+\n.", table), table
+
+
 def test_the_generated_reference_is_current():
     tool = runpy.run_path(str(ROOT / "tools" / "write_reference.py"))
     assert tool["PAGE"].read_text() == tool["page"](), "run tools/write_reference.py"

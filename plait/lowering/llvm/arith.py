@@ -76,8 +76,9 @@ def _intrinsic(name: str, b: Builder, x: Value, y: Value) -> Value:
 
 _BINARY: dict[str, Callable[[Builder, Value, Value], Value]] = {
     **{f"{o}i": partial(_instruction, o) for o in ("add", "sub", "mul", "and", "or", "xor")},
-    **{f"{o}f": partial(_instruction, f"f{o}") for o in ("add", "sub", "mul", "div")},
+    **{f"{o}f": partial(_instruction, f"f{o}") for o in ("add", "sub", "mul")},
     **{f"{o}{s}i": partial(_intrinsic, s + o) for o in ("min", "max") for s in "su"},
+    "divf": Builder.fdiv,
     "shli": partial(_shift, "shl"),
     "shrui": partial(_shift, "lshr"),
     "shrsi": partial(_shift, "ashr"),

@@ -155,6 +155,12 @@ class Builder(cast(Any, ir.IRBuilder)):
         self._insert(instruction)
         return instruction
 
+    def fdiv(self, a: Value, b: Value) -> Value:
+        """LLVM 22's code generator takes a lane to be zero if it knows both operands' to be, though
+        it is a NaN. The fence hides what is known, and is no instruction."""
+        hidden = self.intrinsic("arithmetic.fence", a) if is_vector(a.type) else a
+        return self.binary("fdiv", hidden, b)
+
     def choose(self, condition: Value, a: Value, b: Value) -> Value:
         """`select`. `a` may be a Python number."""
         return self.select(condition, self._value(b.type, a), b)
