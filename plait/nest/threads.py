@@ -45,7 +45,7 @@ def variables_in(root: Node) -> set[str]:
         if isinstance(node, Loop):
             found |= node.limit_variables
         elif isinstance(node, Stage):
-            found |= variables_of((*node.binding, *node.guards))
+            found |= node.loop_variables
         elif isinstance(node, Alloc):
             found |= variables_of((*(node.origin or ()), *(node.extents or ())))
     return found

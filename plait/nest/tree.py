@@ -132,6 +132,11 @@ class Stage:
         return self.role in ("copy_in", "copy_out")
 
     @property
+    def loop_variables(self) -> frozenset[str]:
+        """All that it uses. A skew can cancel a split's variable from all but the guards."""
+        return variables_of((*self.binding, *self.guards))
+
+    @property
     def context_variables(self) -> frozenset[str]:
         """The variables of the loops that it merely stands in."""
         return variables_of(self.binding[: self.context])
@@ -143,8 +148,12 @@ class Stage:
 
     @property
     def term_variables(self) -> frozenset[str]:
-        """The loops' variables that move the reduction's axes."""
-        return variables_of(self.binding[len(self.axes) - len(self.reduction) :])
+        """The loops' variables that move the reduction's axes, or that only guards tie to them."""
+        found = variables_of(self.binding[len(self.axes) - len(self.reduction) :])
+        cancelled = self.loop_variables - variables_of(self.binding)
+        for _ in cancelled:
+            found |= cancelled & variables_of(g for g in self.guards if g.variables & found)
+        return found
 
     @cached_property
     def expressions(self) -> tuple[Expr, ...]:

@@ -25,7 +25,6 @@ from plait.nest.tree import (
     Range,
     Stage,
     Store,
-    variables_of,
     walk,
     with_bodies,
 )
@@ -117,7 +116,7 @@ def _copy_in(out: Stage) -> Stage:
 
 def _mirrored(stage: Stage, loops: Sequence[Loop], suffix: str) -> Node:
     """The stage inside fresh copies of those of the loops that it depends on."""
-    used = variables_of(stage.binding)
+    used = stage.loop_variables
     names = {v: f"{v}/{suffix}" for loop in loops for v in loop.variables if v in used}
     values = {old: Affine.of(new) for old, new in names.items()}
     nest: Node = replace(

@@ -46,7 +46,7 @@ def rebound(body: Body, values: Mapping[str, Affine], guards: Sequence[Affine] =
     """Substitute loop variables in the stages that use them, which also gain the guards."""
 
     def change(node: Node) -> list[Node] | None:
-        if not isinstance(node, Stage) or all(a.variables.isdisjoint(values) for a in node.binding):
+        if not isinstance(node, Stage) or node.loop_variables.isdisjoint(values):
             return None
         binding = tuple(axis.substitute(values) for axis in node.binding)
         kept = (guard.substitute(values) for guard in node.guards)
