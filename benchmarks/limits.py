@@ -6,6 +6,8 @@ Both loops are LLVM IR that no part of plait's compiler has touched, and run on 
 from collections.abc import Callable
 from ctypes import CFUNCTYPE, c_int64, c_void_p
 from functools import cache, partial
+from statistics import median
+from timeit import repeat
 
 import numpy as np
 
@@ -58,6 +60,12 @@ def multiply_adds(target: CpuTarget) -> tuple[Callable[[], object], int]:
 
 
 def plain_pass(read_bytes: int, written_bytes: int) -> Callable[[], object]:
+    """Its stores go through the caches or past them, whichever is faster."""
+    passes = (_pass(read_bytes, written_bytes, hint) for hint in ("", ", !nontemporal !{i32 1}"))
+    return min(passes, key=lambda call: median(repeat(call, number=1, repeat=21)))
+
+
+def _pass(read_bytes: int, written_bytes: int, hint: str) -> Callable[[], object]:
     target, total = host(), read_bytes + written_bytes
     writes = round(_LINES * written_bytes / total)
     trips = -(-total // (_LINE * _LINES * target.cores))
@@ -70,7 +78,7 @@ def plain_pass(read_bytes: int, written_bytes: int) -> Callable[[], object]:
             at = f"%at{side}.{n}"
             body.append(f"{at} = getelementptr [{count} x {v}], ptr %p{side}, i64 %trip, i64 {n}")
             body.append(
-                f"store volatile {v} zeroinitializer, ptr {at}"
+                f"store volatile {v} zeroinitializer, ptr {at}{hint}"
                 if side
                 else f"load volatile {v}, ptr {at}"
             )

@@ -142,6 +142,10 @@ class Schedule:
         """Prefetch, in each trip of a loop, what a trip this much later uses of a buffer."""
         self._apply("prefetch", buffer, loop, distance)
 
+    def stream_stores(self, stage: str) -> None:
+        """Send a stage's vector stores past a CPU's caches, straight to memory."""
+        self._apply("stream_stores", stage)
+
     def cache_read(self, buffer: str, loop: str, space: str = "local") -> str:
         """Copy what each trip of a loop reads of a buffer, and read the copy. With a stage's name
         for the loop, the whole buffer is copied once, before that stage's nest."""

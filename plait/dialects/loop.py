@@ -49,7 +49,7 @@ BINDINGS = ("block.x", "block.y", "block.z", "thread.x", "thread.y", "thread.z",
 KINDS = ("serial", "unroll", "vector", "parallel", *BINDINGS)
 DEEPEST_PIPELINE = 64
 ROLES = ("compute", "init", "update", "copy_in", "copy_out")
-FLAGS = ("pure", "internal")
+FLAGS = ("pure", "internal", "nontemporal")
 CONSTRAINTS = ("loop.domain", "loop.terms", "loop.guards")
 BUFFERS = ("loop.alloc", "loop.result", "loop.constant", "loop.global")
 

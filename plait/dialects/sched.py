@@ -35,6 +35,7 @@ SIGNATURES: dict[str, str] = {
     "reuse_at": "name name",
     "fold": "name integer integer",
     "prefetch": "name name integer",
+    "stream_stores": "name",
     "accumulate_in": "name name",
     "fold_constants": "name",
     "cache_read": "name name name?",

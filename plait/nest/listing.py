@@ -135,7 +135,8 @@ class _Lister:
             yield Line(stage, depth, code, "" if stage.internal else stage.name)
         for store in stage.stores:
             is_obvious = stage.internal or store.buffer == stage.name
-            yield Line(stage, depth, show.store(store), "" if is_obvious else stage.name)
+            code = "stream " * stage.nontemporal + show.store(store)
+            yield Line(stage, depth, code, "" if is_obvious else stage.name)
 
     def _once(self, first: Loop, values: Values, depth: int) -> Iterator[Line]:
         """Directly nested loops of one trip share a line, and need no variables."""

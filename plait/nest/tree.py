@@ -108,6 +108,8 @@ class Stage:
     """For messages: the source's induction variable, for each axis that counts its trips."""
     internal: bool = False
     """Made to hold a value or a check, and so not offered to the user."""
+    nontemporal: bool = False
+    """Its vector stores go past a CPU's caches."""
 
     pure: bool = False
     """From `te.compute`: the only writer of its buffers, which it fills, each element once."""

@@ -19,6 +19,9 @@ BYTE = np.dtype(np.uint8)
 _ALIGN_FROM = 4096
 # From this size, malloc may hand out pages that have yet to fault.
 _RECYCLE_FROM = 1 << 16
+# From this size, an array starts a page. NumPy's and PyTorch's start just after one, and a load
+# waits for any streamed store that is a little ahead of it in its own page.
+_PAGE_FROM, _PAGE_BYTES = 1 << 20, 4096
 
 
 def address(array: np.ndarray) -> int:
@@ -26,13 +29,17 @@ def address(array: np.ndarray) -> int:
     return c_size_t.from_address(id(array) + object.__basicsize__).value
 
 
+def _alignment(size: int) -> int:
+    return _PAGE_BYTES if size >= _PAGE_FROM else ALIGNMENT
+
+
 def aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     size = math.prod(shape) * dtype.itemsize
     try:
-        raw = np.empty(size + ALIGNMENT, BYTE)
+        raw = np.empty(size + _alignment(size), BYTE)
     except (MemoryError, ValueError):
         raise CallError(f"cannot allocate {size} bytes") from None
-    return np.ndarray(shape, dtype, raw, -address(raw) % ALIGNMENT)
+    return np.ndarray(shape, dtype, raw, -address(raw) % _alignment(size))
 
 
 def empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
@@ -49,15 +56,17 @@ def maker(shape: tuple[int, ...], dtype: np.dtype) -> Callable[[], np.ndarray]:
 
 
 def _recycled(shape: tuple[int, ...], dtype: np.dtype, size: int) -> np.ndarray:
-    if size >> 56 or not (block := native().obtain(size)):
+    alignment = _alignment(size)
+    if size >> 56 or not (block := native().obtain(size + alignment - ALIGNMENT)):
         raise CallError(f"cannot allocate {size} bytes")
-    return in_block(block, shape, dtype)
+    return in_block(block, shape, dtype, -(block + HEADER_BYTES) % alignment)
 
 
-def in_block(block: int, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+def in_block(block: int, shape: tuple[int, ...], dtype: np.dtype, skip: int = 0) -> np.ndarray:
     """An array that owns a block of the native heap, which has it back after the last view."""
     size, release = math.prod(shape) * dtype.itemsize, partial(native().retire, block)
-    return np.ndarray(shape, dtype, np.asarray(Foreign(block + HEADER_BYTES, size, release)))
+    start = block + HEADER_BYTES + skip
+    return np.ndarray(shape, dtype, np.asarray(Foreign(start, size, release)))
 
 
 def is_plain(array: np.ndarray) -> bool:

@@ -45,6 +45,11 @@ class CpuTarget:
         """Whether those at least are cheap. The first Zen runs them as microcode."""
         return "avx" in self.features and self.cpu != "znver1"
 
+    @property
+    def streams_quickly(self) -> bool:
+        """Whether a few cores write to memory faster past the caches than through them."""
+        return self.cpu.startswith("znver")
+
     def lanes(self, element: str) -> int:
         """How many elements of a type such as `"f32"` fill one vector register."""
         return lanes_in(self.vector_bytes, element)

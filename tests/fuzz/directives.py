@@ -90,6 +90,8 @@ def _arguments(random, schedule, name):
             return stage.name, around_a_reader() if random.random() < 0.8 else pick(readers).name
         case "reverse_compute_at":
             return pick(readers).name, pick(loops[:3])
+        case "stream_stores":
+            return (stage.name,)
         case "inline":
             return (stage.name,) if readers else pick([])
         case "reuse_at" | "cache_read":

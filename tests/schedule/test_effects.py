@@ -253,6 +253,35 @@ def test_prefetch_reaches_the_machine_code():
     assert "llvm.prefetch" in assert_same_bits(s).source("llvm")
 
 
+def test_streamed_stores_reach_the_machine_code():
+    s = plait.Schedule(blur())
+    s.vectorize(s.split("out.x", 8)[1])
+    s.parallel("out.y")
+    s.stream_stores("out")
+    kernel = assert_same_bits(s)
+    assert "!nontemporal" in kernel.source("llvm")
+    assert "stream out[" in kernel.loops
+
+
+def test_a_reduction_streams_only_through_a_write_cache():
+    s = plait.Schedule(dense())
+    with pytest.raises(plait.ScheduleError, match="reads what it stores"):
+        s.stream_stores("product")
+    back = s.cache_write("product", "product.i")
+    s.vectorize(s.split(s.loops(back)[-1], 8)[1])
+    s.stream_stores(back)
+    assert "!nontemporal" in assert_same_bits(s).source("llvm")
+
+
+def test_no_directive_drops_a_stages_streaming():
+    s = plait.Schedule(blur())
+    s.stream_stores("across")
+    with pytest.raises(plait.ScheduleError, match="streams its stores"):
+        s.cache_write("across", "across.y")
+    with pytest.raises(plait.ScheduleError, match="cannot inline across"):
+        s.inline("across")
+
+
 @pytest.mark.parametrize("part", [0, 1])
 def test_rfactor_of_integers_is_exact_under_strict_numerics(part):
     s = plait.Schedule(dense(dtype="i32"))

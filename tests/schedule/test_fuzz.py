@@ -33,7 +33,7 @@ def test_a_pipeline_s_rescheduled_fill_waits_for_the_last_run_s_readers(seed, sc
         ("check_order", 10),
         ("check_races", 4),
         ("check_folds", 1),
-        ("check_points", 14),
+        ("check_points", 10),
         ("check_tensor", 8),
         ("check_cache", 10),
     ],

@@ -18,6 +18,7 @@ from plait.autoschedule.cpu.inner import (
     vectorize_stage,
     vectorize_with_window,
 )
+from plait.autoschedule.cpu.streaming import streams
 from plait.autoschedule.cpu.windows import JAM, sharing_axis
 from plait.autoschedule.cpu.writer import PARALLEL_WORK, CpuWriter
 from plait.autoschedule.members import Follows, Members
@@ -41,6 +42,9 @@ _LONG = 24
 _TURNED = 64, 256
 """A tile of a transposition, whose two sides then touch few pages."""
 
+_TURNED_STREAMING = 512, 32
+"""Streamed lines may go anywhere, so such a tile reads a few long rows."""
+
 
 class Group(Members):
     write: CpuWriter
@@ -57,6 +61,8 @@ class Group(Members):
         write, root, name = self.write, self.root, self.root.stage.name
         loops, extents = write.loops(name), dict(root.extents)
         members = [member.stage.name for member in self.members]
+        if self._streams:
+            write("stream_stores", name)
         tile, sliding = self._cut(loops, extents)
         for member in members:
             write("compute_at", member, sliding or tile)
@@ -101,6 +107,8 @@ class Group(Members):
         }
         large = (pair for pair in sizes.items() if pair[1] > write.target.l2_bytes // 2)
         for number, (buffer, size) in enumerate(large):
+            if self._streams and buffer in self.root.stage.writes:
+                continue
             pays = is_needed and size > 4 * write.target.l2_bytes
             if write.whether(self.root.stage, f"prefetching buffer {number}", pays):
                 write("prefetch", buffer, loop, 1)
@@ -156,6 +164,14 @@ class Group(Members):
             for a in (() if root.stage.reduction else root.loads)
         )
 
+    @cached_property
+    def _streams(self) -> bool:
+        return streams(self.write, self.root, in_doubt=bool(self._is_transpose and self.members))
+
+    @property
+    def _turned_tile(self) -> tuple[int, int]:
+        return _TURNED_STREAMING if self._streams else _TURNED
+
     def _slides_along(self, axis: str) -> bool:
         """Whether the members are a few stencils, whose last rows the next can reuse."""
         if not self.members or [axis] != self.axes[-2:-1]:
@@ -187,8 +203,8 @@ class Group(Members):
     def _width(self, axis: str, extents: Mapping[str, int]) -> int | None:
         """How much of the last axis a tile takes, if all of it would overflow the cache."""
         last = self.axes[-1]
-        if self._is_transpose and axis != last and extents[last] > _TURNED[1]:
-            return _TURNED[1]
+        if self._is_transpose and axis != last and extents[last] > self._turned_tile[1]:
+            return self._turned_tile[1]
         if axis == last or not self.members or any(last not in f for f in self.follows.values()):
             return None
         points = prod(extents[each] for each in self.axes[self.axes.index(axis) :])
@@ -235,7 +251,8 @@ class Group(Members):
             if any(runs_down_columns(s, self.follows[s.stage][axis].axis) for s in everyone):
                 size = max(size, share_of_row(write, extents[axis], 4))
             if self._is_transpose and axis == self.axes[-2]:
-                size = max(size, min(_TURNED[0], extents[axis] // (2 * write.target.cores)))
+                most_rows = extents[axis] // (2 * write.target.cores)
+                size = max(size, min(self._turned_tile[0], most_rows))
             if axis == self.axes[-1] or any(self._lanes_may_take(s, axis) for s in everyone):
                 size = rounded_up(size, write.lanes)
             if size < extents[axis] or axis == usable[0]:

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from math import inf, prod
 
+from plait.autoschedule.cpu.streaming import lanes_of_line
 from plait.autoschedule.cpu.writer import CpuWriter
 from plait.autoschedule.survey import Survey
 
@@ -70,12 +71,14 @@ def transpose(
     whole_lines = any(0 < step < inf and step % (PAGE_BYTES // 4) == 0 for step in apart)
     write.order(stage.name, [loops[each] for each in turning])
     run = write.joined([loops[each] for each in turning])
-    across, lanes = write("split", loops[axis], write.lanes)
+    width = lanes_of_line(write, survey) if stage.nontemporal else write.lanes
+    across, lanes = write("split", loops[axis], width)
     usual, others = STRIP * (1 + whole_lines), (STRIP // 2, STRIP, 2 * STRIP)
     most = write.choose(stage, "strip", usual, others, True)
     along, strip = write("split", run, strip_of(write, length, most))
-    # The side that is in a cache already takes the scattered accesses.
-    reads_in_order = write.whether(stage, "reading in order", stage.role == "copy_in", True)
+    # The side that is in a cache already, or goes past it, takes the scattered accesses.
+    may_scatter = stage.role == "copy_in" or stage.nontemporal
+    reads_in_order = write.whether(stage, "reading in order", may_scatter, True)
     blocks = [across, along] if reads_in_order else [along, across]
     write.order(stage.name, [*blocks, lanes, strip])
     write("vectorize", lanes)

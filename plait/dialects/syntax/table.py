@@ -430,7 +430,7 @@ _shape("loop.while", "loop_while", "variable", "loop.yield")
 _shape(
     "loop.stage",
     "loop_stage",
-    "name serial axes binding role context reduction pure internal",
+    "name serial axes binding role context reduction pure internal nontemporal",
     "loop.yield",
 )
 _shape("loop.domain terms guards holds", "loop_constraints", "constraints")

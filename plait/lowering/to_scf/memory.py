@@ -246,7 +246,9 @@ def _scattered(
     return evaluate(base), offsets
 
 
-def write(code: Code, place: Place, value: SSAValue, evaluate: Evaluate) -> None:
+def write(
+    code: Code, place: Place, value: SSAValue, evaluate: Evaluate, nontemporal: bool = False
+) -> None:
     element, lanes, offset = place.storage.buffer.element, place.scope.lanes, place.offset()
     memory, stored = code.local(place.storage.memory), stored_element(element)
     if stored != element:
@@ -270,4 +272,7 @@ def write(code: Code, place: Place, value: SSAValue, evaluate: Evaluate) -> None
     elif mask and (place.storage.lanes > 1 or not place.spares_only_padding(lanes)):
         store_some(code, memory, at, lanes, value)
         return
-    code.op("vector.store", [value, memory, at], (), code.alignment(first, stored, lanes.width))
+    hints = code.alignment(first, stored, lanes.width)
+    if nontemporal and code.cpu:
+        hints["nontemporal"] = builtin.BoolAttr.from_bool(True)
+    code.op("vector.store", [value, memory, at], (), hints)

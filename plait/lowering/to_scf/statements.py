@@ -179,7 +179,8 @@ def emit_stage(code: Code, scope: Scope, stage: Stage, relaxed: bool) -> None:
         for computed in (i for store in here.stores for i in store.indices if i.reads):
             evaluate(computed)
         for store, value in zip(here.stores, values):
-            write(code, Place(scope.storage[store.buffer], store.indices, scope), value, evaluate)
+            place = Place(scope.storage[store.buffer], store.indices, scope)
+            write(code, place, value, evaluate, stage.nontemporal)
 
     code.location = stage.location
     guarded(code, scope, [scope.resolve(guard) for guard in stage.guards], emit)

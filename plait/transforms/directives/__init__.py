@@ -77,6 +77,7 @@ _DIRECTIVES: dict[str, tuple[Callable[..., tuple[Program, Any]], str]] = {
     "cache_read": (memory.cache_read, "cache the reads of {0} at {1}"),
     "cache_write": (memory.cache_write, "cache the writes of {0} at {1}"),
     "transform_layout": (memory.transform_layout, "change the layout of {0}"),
+    "stream_stores": (memory.stream_stores, "stream the stores of {0}"),
     "rfactor": (reductions.rfactor, "rfactor {0}"),
     "as_product": (products.as_product, "restate {0} as a product"),
     "online_softmax": (online_softmax.online_softmax, "take the softmax in {0} a tile at a time"),

@@ -65,6 +65,7 @@ def _is_scheduled(program: Program, placed: Placed, allocations: Sequence[Alloc]
     return bool(
         [loop.variables for loop in loops] != [(axis,) for axis in stage.spatial]
         or placed.nest.stages != (stage,)
+        or stage.nontemporal
         or any(loop.kind != "serial" or any(loop.peeled) or loop.prefetches for loop in loops)
         or any(alloc.folds or alloc.pinned for alloc in allocations)
         or any(program.buffers[buffer].layout for buffer in stage.writes)

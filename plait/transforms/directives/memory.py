@@ -83,6 +83,9 @@ def _redirected(body: Body, caches: Mapping[str, Buffer], writes: bool) -> Body:
             return None  # A reduction's running values are not a read of its result.
         if node.role == "copy_out" and not node.reads.isdisjoint(caches):
             raise ScheduleError(f"{node.name} is a write cache inside that loop")
+        if writes and node.nontemporal:
+            advice = note("make the cache first, and then stream the stage that writes it back")
+            raise ScheduleError(f"{node.name} streams its stores past any cache", notes=[advice])
         if writes and node.role != "compute":
             raise ScheduleError(
                 f"{node.name} caches it inside that loop already",
@@ -162,6 +165,15 @@ def cache_write(
     body = (storage, *_redirected(place.loop.body, caches, True), Attached(new_name, (back,)))
     program = replaced(program, placed.root, {place.loop: [replace(place.loop, body=body)]})
     return with_buffers(program, caches.values()), new_name
+
+
+def stream_stores(program: Program, name: str) -> tuple[Program, None]:
+    placed = find_stage(program, name)
+    stage = placed.stage
+    if not stage.reads.isdisjoint(stage.writes) or stage.reduction:
+        advice = note("cache_write gives a stage that only writes back, which can stream")
+        raise ScheduleError("it reads what it stores, which would miss the cache", notes=[advice])
+    return replaced(program, placed.root, {stage: [replace(stage, nontemporal=True)]}), None
 
 
 def transform_layout(program: Program, name: str, index_map: AffineMap) -> tuple[Program, None]:

@@ -1,0 +1,58 @@
+"""Which stores the automatic scheduler sends past the caches, and that they arrive."""
+
+import numpy as np
+import pytest
+from samples import assert_same_bits, normal
+
+import plait
+from plait import te
+from plait.targets import host
+
+ZEN, SKYLAKE = (f"cpu:x86_64-unknown-linux-gnu:{core}" for core in ("znver1", "skylake"))
+needs_avx2 = pytest.mark.skipif(not {"avx2", "fma", "f16c"} <= host().features, reason="no AVX2")
+
+
+def doubled(rows, columns):
+    x = te.placeholder((rows, columns), name="x")
+    return te.module([x], [te.compute(x.shape, lambda i, j: x[i, j] * 2, name="y")])
+
+
+def turned(rows, columns, dtype="f32"):
+    x = te.placeholder((columns, rows), dtype, name="x")
+    return te.module([x], [te.compute((rows, columns), lambda i, j: x[j, i], name="y")])
+
+
+@pytest.mark.parametrize(
+    "shape, target, streams",
+    [
+        ((1101, 2048), ZEN, True),
+        ((1000, 2048), ZEN, False),
+        ((1101, 2047), ZEN, False),
+        ((1101, 2048), SKYLAKE, False),
+    ],
+)
+def test_only_whole_lines_that_no_cache_holds_are_streamed(shape, target, streams):
+    kernel = plait.compile(doubled(*shape), target=target, threads=2)
+    assert ("vmovnt" in kernel.source("asm")) == streams
+
+
+@needs_avx2
+@pytest.mark.parametrize("dtype, columns", [("f32", 1504), ("f64", 776), ("i16", 3040)])
+def test_a_streamed_transposition_keeps_every_bit(dtype, columns):
+    schedule = plait.Schedule(turned(1501, columns, dtype))
+    kernel = assert_same_bits(schedule, auto=True, target=ZEN, threads=2)
+    assert 'sched.stream_stores "y"' in kernel.schedule
+    assert 'sched.prefetch "y"' not in kernel.schedule
+
+
+@needs_avx2
+@pytest.mark.parametrize("offset", range(0, 16, 3))
+def test_a_streamed_result_may_be_at_any_address(offset):
+    kernel, x = plait.compile(doubled(1101, 2048), target=ZEN, threads=2), normal(1101, 2048)
+    out = np.zeros(x.size + offset, np.float32)[offset:].reshape(x.shape)
+    kernel(x, out=out)
+    assert np.array_equal(out, x * 2)
+
+
+def test_a_large_result_starts_a_page():
+    assert plait.compile(doubled(512, 512))(normal(512, 512)).ctypes.data % 4096 == 0
