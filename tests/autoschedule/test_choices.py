@@ -189,6 +189,20 @@ def test_a_skinny_product_streams_its_large_operand_in_runs(target, run):
     scheduled(module)
 
 
+@pytest.mark.parametrize(
+    "stride, target, peels", [(2, AVX2, True), (1, AVX2, False), (2, AVX512, False)]
+)
+def test_the_edges_of_a_strided_padded_window_are_peeled(stride, target, peels):
+    x, k = te.placeholder((5, 99), name="x"), te.reduce_axis((0, 3), name="k")
+    padded = te.compute(
+        (5, 101), lambda i, j: te.if_then_else((j >= 1) & (j < 100), x[i, j - 1], 0.0), name="p"
+    )
+    shape = 5, 98 // stride + 1
+    y = te.compute(shape, lambda i, j: te.max(padded[i, stride * j + k], axis=k), name="y")
+    scheduled(module := te.module([x], [y]))
+    assert ("sched.peel" in plait.compile(module, target=target).schedule) == peels
+
+
 def test_a_large_transposition_prefetches_both_sides():
     x = te.placeholder((1500, 3001), name="x")
     kernel = scheduled(te.module([x], [te.compute((3001, 1500), lambda i, j: x[j, i], name="y")]))

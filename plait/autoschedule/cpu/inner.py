@@ -210,11 +210,9 @@ def vectorize_reduction(
     width = write.lanes if turning or unrolls else min(4 * write.lanes, 64)
     widths = (n for n in (write.lanes // 2, write.lanes, 2 * write.lanes, 4 * write.lanes) if n > 1)
     width = write.choose(stage, "vector width", width, widths, True)
-    lanes = (
-        write("split", loops[axis], width)[1]
-        if extents[axis] > width or survey.static[axis] is None
-        else loops[axis]
-    )
+    strips, lanes = None, loops[axis]
+    if extents[axis] > width or survey.static[axis] is None:
+        strips, lanes = write("split", lanes, width)
     others = [each for each in axes if each != axis and is_box_window(survey) and not turning]
     rows = jammed(write, stage, sharing_axis(survey, others), loops, extents)
     unrolled = [loops[term] for term in survey.long(stage.reduction)] if unrolls else []
@@ -226,6 +224,18 @@ def vectorize_reduction(
     write("vectorize", lanes)
     for loop in (*rows, *unrolled):
         write("unroll", loop)
+    if strips and unrolls and _is_padded_along(survey, axis, extents[axis]):
+        # The first and last vectors get constant masks, which a strided load need not shuffle.
+        is_strided = any(survey.stride(access, axis) > 1 for access in survey.loads)
+        pays = is_strided and not write.target.has_masks
+        if write.whether(stage, "peeling the edges", pays, True):
+            write("peel", strips, 1, 1)
+
+
+def _is_padded_along(survey: Survey, axis: str, extent: int) -> bool:
+    """Whether loads test the axis, of which each trip around has all of a constant extent."""
+    tests = (test for access in survey.loads for test in access.conditions)
+    return survey.static[axis] == extent and any(axis in test.variables for test in tests)
 
 
 def _terms_price(write: CpuWriter, survey: Survey, axis: str) -> float:
