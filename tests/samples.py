@@ -3,12 +3,17 @@
 from pathlib import Path
 
 import numpy as np
+import pytest
 from fuzz.trial import outcome
 
 import plait
 from plait import te
+from plait.targets import host
 
 CASES = Path(__file__).parent / "cases"
+
+ZEN = "cpu:x86_64-unknown-linux-gnu:znver1"
+needs_avx2 = pytest.mark.skipif(not {"avx2", "fma", "f16c"} <= host().features, reason="no AVX2")
 
 
 def normal(*shape, dtype=np.float32):

@@ -113,6 +113,10 @@ class Survey:
         return [a for a in self.stage.accesses if not a.is_write and a.buffer not in own]
 
     @property
+    def stores(self) -> list[Access]:
+        return [access for access in self.stage.accesses if access.is_write]
+
+    @property
     def may_regroup(self) -> bool:
         is_allowed = self.program.numerics == "relaxed" or not has_floats(self.stage)
         return self.is_associative and is_allowed

@@ -134,6 +134,10 @@ class Stage:
         return self.role in ("copy_in", "copy_out")
 
     @property
+    def reads_its_stores(self) -> bool:
+        return bool(self.reduction) or not self.reads.isdisjoint(self.writes)
+
+    @property
     def loop_variables(self) -> frozenset[str]:
         """All that it uses. A skew can cancel a split's variable from all but the guards."""
         return variables_of((*self.binding, *self.guards))

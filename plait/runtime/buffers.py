@@ -11,6 +11,7 @@ import numpy as np
 
 from plait.runtime.native import HEADER_BYTES, native
 from plait.support.errors import CallError
+from plait.targets.cpu import PAGE_BYTES
 from plait.targets.translation import ALIGNMENT, Global
 
 BYTE = np.dtype(np.uint8)
@@ -21,7 +22,7 @@ _ALIGN_FROM = 4096
 _RECYCLE_FROM = 1 << 16
 # From this size, an array starts a page. NumPy's and PyTorch's start just after one, and a load
 # waits for any streamed store that is a little ahead of it in its own page.
-_PAGE_FROM, _PAGE_BYTES = 1 << 20, 4096
+_PAGE_FROM = 1 << 20
 
 
 def address(array: np.ndarray) -> int:
@@ -30,7 +31,7 @@ def address(array: np.ndarray) -> int:
 
 
 def _alignment(size: int) -> int:
-    return _PAGE_BYTES if size >= _PAGE_FROM else ALIGNMENT
+    return PAGE_BYTES if size >= _PAGE_FROM else ALIGNMENT
 
 
 def aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:

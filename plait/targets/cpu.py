@@ -12,6 +12,11 @@ import llvmlite.binding as llvm
 from plait.support.diagnostics import nearest, note
 from plait.support.errors import TargetError
 
+LINE_BYTES, PAGE_BYTES = 64, 4096
+
+WIDEST_TRANSPOSITION = 32
+"""The most lanes that are transposed in registers."""
+
 
 @dataclass(frozen=True)
 class CpuTarget:

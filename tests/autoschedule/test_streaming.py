@@ -2,14 +2,12 @@
 
 import numpy as np
 import pytest
-from samples import assert_same_bits, normal
+from samples import ZEN, assert_same_bits, needs_avx2, normal
 
 import plait
 from plait import te
-from plait.targets import host
 
-ZEN, SKYLAKE = (f"cpu:x86_64-unknown-linux-gnu:{core}" for core in ("znver1", "skylake"))
-needs_avx2 = pytest.mark.skipif(not {"avx2", "fma", "f16c"} <= host().features, reason="no AVX2")
+SKYLAKE = "cpu:x86_64-unknown-linux-gnu:skylake"
 
 
 def doubled(rows, columns):

@@ -3,15 +3,12 @@
 import numpy as np
 import pytest
 from differential.guards import guarded_copy, guarding
-from samples import assert_same_bits, dense, normal
+from samples import ZEN, assert_same_bits, dense, needs_avx2, normal
 
 import plait
 from plait import te
-from plait.targets import host
 
-ZEN = "cpu:x86_64-unknown-linux-gnu:znver1"
 HASWELL = "cpu:x86_64-unknown-linux-gnu:x86-64-v3"
-needs_avx2 = pytest.mark.skipif(not {"avx2", "fma", "f16c"} <= host().features, reason="no AVX2")
 
 
 @pytest.mark.parametrize("kind", ["parallel", None])

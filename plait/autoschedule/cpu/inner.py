@@ -4,20 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from plait.autoschedule.cpu.turning import (
-    PAGE_BYTES,
-    STRIP,
-    joined_runs,
-    strip_of,
-    transpose,
-    turning_axis,
-)
+from plait.autoschedule.cpu.turning import STRIP, joined_runs, strip_of, transpose, turning_axis
 from plait.autoschedule.cpu.windows import WINDOW, is_box_window, is_window, jammed, sharing_axis
 from plait.autoschedule.cpu.writer import CpuWriter
 from plait.autoschedule.survey import Survey, elements, rounded_up, sole_dimension
 from plait.nest.reductions import combiners
 from plait.nest.tree import Access
 from plait.support.diagnostics import note
+from plait.targets.cpu import PAGE_BYTES
 
 _REREADS = 256
 """Reads of each element at which copying a table, one element at a time, costs next to nothing."""
@@ -95,7 +89,7 @@ def vectorize_map(
     axes = _open_axes(survey, loops, extents)
     if not axes:
         return
-    stores = [access for access in stage.accesses if access.is_write]
+    stores = survey.stores
 
     def turning_axes(axis: str) -> list[str]:
         single = turning_axis(survey, axis, axes, extents)

@@ -4,11 +4,7 @@ from __future__ import annotations
 
 from plait.autoschedule.cpu.writer import CpuWriter
 from plait.autoschedule.survey import Survey
-
-_LINE_BYTES = 64
-
-_WIDEST = 32
-"""The most lanes that are transposed in registers."""
+from plait.targets.cpu import LINE_BYTES, WIDEST_TRANSPOSITION
 
 _WORTH_TRYING = -0.02
 """What a search is to expect of streaming: a slight gain, so that it is tried early."""
@@ -17,9 +13,8 @@ _WORTH_TRYING = -0.02
 def streams(write: CpuWriter, survey: Survey, in_doubt: bool) -> bool:
     """Where the gain is in doubt, only a search says yes."""
     stage, target = survey.stage, write.target
-    stores = [access for access in stage.accesses if access.is_write]
-    is_large = all(survey.buffer_bytes(access) > 4 * target.l2_bytes for access in stores)
-    if write.block or stage.reduction or not is_large or not stage.reads.isdisjoint(stage.writes):
+    is_large = all(survey.buffer_bytes(access) > 4 * target.l2_bytes for access in survey.stores)
+    if write.block or stage.reads_its_stores or not is_large:
         return False
     if not in_doubt and target.streams_quickly and _fills_lines(write, survey):
         return write.whether(stage, "streaming", True)
@@ -28,13 +23,13 @@ def streams(write: CpuWriter, survey: Survey, in_doubt: bool) -> bool:
 
 def lanes_of_line(write: CpuWriter, survey: Survey) -> int:
     """Part of a line is streamed slowly, so each vector is to fill one."""
-    store = next(access for access in survey.stage.accesses if access.is_write)
-    return min(max(write.lanes, _LINE_BYTES // survey.bytes_each(store)), _WIDEST)
+    in_line = LINE_BYTES // survey.bytes_each(survey.stores[0])
+    return min(max(write.lanes, in_line), WIDEST_TRANSPOSITION)
 
 
 def _fills_lines(write: CpuWriter, survey: Survey) -> bool:
     """Whether it writes one buffer that no cache holds, in rows of whole lines."""
-    [store, *others] = (access for access in survey.stage.accesses if access.is_write)
+    [store, *others] = survey.stores
     last, target = (survey.long(survey.spatial) or survey.spatial)[-1], write.target
     width, size = lanes_of_line(write, survey), survey.bytes_each(store)
     return (
@@ -42,6 +37,6 @@ def _fills_lines(write: CpuWriter, survey: Survey) -> bool:
         and survey.is_static
         and survey.buffer_bytes(store) > target.l3_bytes
         and survey.stride(store, last) == 1
-        and width * size % _LINE_BYTES == 0
+        and width * size % LINE_BYTES == 0
         and survey.extents[last] % width == 0
     )

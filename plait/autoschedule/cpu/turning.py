@@ -12,11 +12,10 @@ from math import inf, prod
 from plait.autoschedule.cpu.streaming import lanes_of_line
 from plait.autoschedule.cpu.writer import CpuWriter
 from plait.autoschedule.survey import Survey
+from plait.targets.cpu import PAGE_BYTES
 
 STRIP = 8
 """How many neighbouring cells of each row one transposition in registers takes."""
-
-PAGE_BYTES = 4096
 
 
 def turning_axis(

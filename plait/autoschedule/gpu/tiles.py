@@ -44,7 +44,7 @@ class Tiles(Members):
         self, write: GpuWriter, root: Survey, is_free: Callable[[Stage], bool], staging: bool
     ) -> None:
         super().__init__(write, root, is_free)
-        stored = next(access for access in root.stage.accesses if access.is_write)
+        stored = root.stores[0]
         self.x = min(reversed(self.axes or root.stage.spatial), key=partial(root.stride, stored))
         self.strided = {each.access.buffer: each for each in self._strided()} if staging else {}
 

@@ -10,12 +10,13 @@ from plait.lowering.to_scf.code import Code
 from plait.lowering.to_scf.memory import Place
 from plait.lowering.to_scf.scope import Emit, Scope
 from plait.lowering.to_scf.statements import Evaluator
-from plait.lowering.to_scf.streams import LINE_BYTES, opened
+from plait.lowering.to_scf.streams import opened
 from plait.nest.affine import Affine
 from plait.nest.expr import index
 from plait.nest.projection import Bounds, hull, range_of
 from plait.nest.tree import Loop, Stage, walk
 from plait.targets import CpuTarget, Target
+from plait.targets.cpu import LINE_BYTES
 
 Serial = Callable[[str, Bounds, Scope, Emit], None]
 

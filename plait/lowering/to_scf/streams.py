@@ -21,8 +21,7 @@ from plait.nest.expr import index, postorder
 from plait.nest.projection import Bounds
 from plait.nest.tree import Body, Loop, Stage
 from plait.targets import CpuTarget
-
-LINE_BYTES = 64
+from plait.targets.cpu import LINE_BYTES
 
 _FRACTION = 256
 """A cursor counts in parts of a cell, since a trip's share may be less than one."""

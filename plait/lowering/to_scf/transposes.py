@@ -21,6 +21,7 @@ from plait.nest.expr import Expr, index, load
 from plait.nest.folding import rewrite
 from plait.nest.tree import Buffer, Loop, Stage
 from plait.targets import CpuTarget, Target
+from plait.targets.cpu import WIDEST_TRANSPOSITION
 
 
 def with_transposed_loads(
@@ -28,7 +29,7 @@ def with_transposed_loads(
 ) -> Scope:
     """Emit the transpositions, and return `inside` with their loads redirected."""
     lanes = outside.lanes
-    if lanes is None or count not in (4, 8, 16) or not 4 <= lanes.width <= 32:
+    if lanes is None or count not in (4, 8, 16) or not 4 <= lanes.width <= WIDEST_TRANSPOSITION:
         return inside
     if (rows := _rows(lanes, outside)) is None:
         return inside

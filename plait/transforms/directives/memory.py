@@ -170,7 +170,7 @@ def cache_write(
 def stream_stores(program: Program, name: str) -> tuple[Program, None]:
     placed = find_stage(program, name)
     stage = placed.stage
-    if not stage.reads.isdisjoint(stage.writes) or stage.reduction:
+    if stage.reads_its_stores:
         advice = note("cache_write gives a stage that only writes back, which can stream")
         raise ScheduleError("it reads what it stores, which would miss the cache", notes=[advice])
     return replaced(program, placed.root, {stage: [replace(stage, nontemporal=True)]}), None
