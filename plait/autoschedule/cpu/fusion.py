@@ -19,7 +19,7 @@ from plait.autoschedule.cpu.inner import (
     vectorize_with_window,
 )
 from plait.autoschedule.cpu.streaming import streams
-from plait.autoschedule.cpu.windows import JAM, sharing_axis
+from plait.autoschedule.cpu.windows import JAM, WINDOW, sharing_axis
 from plait.autoschedule.cpu.writer import PARALLEL_WORK, CpuWriter
 from plait.autoschedule.members import Follows, Members
 from plait.autoschedule.survey import Survey, elements, rounded_up
@@ -86,9 +86,10 @@ class Group(Members):
         if not window:
             vectorize_stage(write, write.survey(name), loops, extents)
         if others or (self.axes and tile not in loops.values()):
-            self._prefetch(sliding or tile, bool(others))
+            points = prod(extents[axis] for axis in self.axes if axis in loops)
+            self._prefetch(sliding or tile, -(-root.points(self.axes) // points), bool(others))
 
-    def _prefetch(self, loop: str, has_members: bool) -> None:
+    def _prefetch(self, loop: str, tiles: int, has_members: bool) -> None:
         """Memory would idle during a tile's long arithmetic or later passes, so the next tile is
         fetched then. So is a transposition's, whose rows are too many and too short for the
         hardware to follow."""
@@ -105,11 +106,13 @@ class Group(Members):
             for access in s.stage.accesses
             if access.buffer not in held
         }
-        large = (pair for pair in sizes.items() if pair[1] > write.target.l2_bytes // 2)
+        room = write.target.l2_bytes
+        large = (pair for pair in sizes.items() if pair[1] > room // 2)
         for number, (buffer, size) in enumerate(large):
             if self._streams and buffer in self.root.stage.writes:
                 continue
-            pays = is_needed and size > 4 * write.target.l2_bytes
+            # A tile that the cache cannot hold would be gone again before its turn.
+            pays = is_needed and 4 * room < size <= room * tiles
             if write.whether(self.root.stage, f"prefetching buffer {number}", pays):
                 write("prefetch", buffer, loop, 1)
 
@@ -230,7 +233,10 @@ class Group(Members):
     def _tile(self, work: int, threads: bool) -> tuple[str, int]:
         """The axis that tiles cut, and their size along it. They span all the axes after it."""
         write, root, extents, everyone = self.write, self.root, self.root.extents, self.everyone
-        usable = self.axes[: max(len(self.axes) - 1, 1)]
+        # Rows are kept whole, unless they are few and each of their points is a long reduction.
+        is_few = root.points(self.axes[:-1]) < 8 * write.target.cores
+        is_deep = any(s.points(s.stage.reduction) > WINDOW for s in everyone)
+        usable = self.axes if is_few and is_deep else self.axes[: max(len(self.axes) - 1, 1)]
         cut = next(
             (n for n, a in enumerate(usable) if any(a not in f for f in self.follows.values())),
             None,

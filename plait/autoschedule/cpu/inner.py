@@ -139,11 +139,22 @@ def folding_axis(write: CpuWriter, survey: Survey) -> str | None:
     return _best_term_axis(write, survey) if survey.may_regroup else None
 
 
+def _last_terms(write: CpuWriter, survey: Survey) -> list[str]:
+    """The last axes of a reduction, which it takes as one: the plane of a global pool, say."""
+    stage = survey.stage
+    terms = survey.long(stage.reduction)
+    is_box = all(len(c.variables) == 1 for c in stage.terms) and all(map(survey.static.get, terms))
+    if terms[-1:] != [stage.reduction[-1]] or not is_box or is_window(survey):
+        return [stage.reduction[-1]]
+    return _contiguous(write, survey, terms[-1], stage.reduction, survey.extents)
+
+
 def _best_term_axis(write: CpuWriter, survey: Survey) -> str | None:
-    stage, extents, lanes = survey.stage, survey.extents, write.lanes
+    stage, lanes = survey.stage, write.lanes
     terms = survey.long(stage.reduction)
     if not terms:
         return None
+    extents = survey.extents | {stage.reduction[-1]: survey.points(_last_terms(write, survey))}
 
     def price(axis: str) -> float:
         each = _penalty(survey, survey.loads, axis, lanes) + survey.cost + 1
@@ -173,10 +184,11 @@ def vectorize_reduction(
     write: CpuWriter, survey: Survey, loops: Mapping[str, str], extents: Mapping[str, int]
 ) -> None:
     stage = survey.stage
-    terms = [loops[axis] for axis in stage.reduction]
+    terms, run = [loops[axis] for axis in stage.reduction], _last_terms(write, survey)
     if (axis := folding_axis(write, survey)) and write.whether(stage, "lanes on terms", True, True):
-        write.order(stage.name, [loops[axis]])
-        write("vectorize", loops[axis])
+        joined = [loops[each] for each in (run if axis in run else [axis])]
+        write.order(stage.name, joined)
+        write("vectorize", write.joined(joined))
         return
     _remark_on_order(write, survey)
     axes = _open_axes(survey, loops, extents)
@@ -211,7 +223,8 @@ def vectorize_reduction(
     rows = jammed(write, stage, sharing_axis(survey, others), loops, extents)
     unrolled = [loops[term] for term in survey.long(stage.reduction)] if unrolls else []
     if turning and not unrolls:
-        terms[-1:] = write("split", terms[-1], strip_of(write, survey.extents[turning]))
+        last = write.joined(terms[-len(run) :])
+        terms[-len(run) :] = write("split", last, strip_of(write, survey.points(run)))
         unrolled = terms[-1:]
     write.order(stage.name, [lanes, *rows, *terms])
     write("cache_write", stage.name, [lanes, *rows][-1])

@@ -23,15 +23,18 @@ from plait.nest.tree import Buffer, Loop, Stage
 from plait.targets import CpuTarget, Target
 from plait.targets.cpu import WIDEST_TRANSPOSITION
 
+_MOST_CELLS = 512
+"""A block of this many fits the stack, whatever their type."""
+
 
 def with_transposed_loads(
     code: Code, outside: Scope, inside: Scope, loop: Loop, counter: str, count: int, target: Target
 ) -> Scope:
     """Emit the transpositions, and return `inside` with their loads redirected."""
     lanes = outside.lanes
-    if lanes is None or count not in (4, 8, 16) or not 4 <= lanes.width <= WIDEST_TRANSPOSITION:
+    if lanes is None or not 4 <= lanes.width <= WIDEST_TRANSPOSITION:
         return inside
-    if (rows := _rows(lanes, outside)) is None:
+    if not 4 <= count <= _MOST_CELLS // lanes.width or (rows := _rows(lanes, outside)) is None:
         return inside
     for stage in loop.body:
         if not isinstance(stage, Stage) or stage.checks:
@@ -125,13 +128,13 @@ def _columns(
     code: Code, cells: Callable[[int, int, int], SSAValue], width: int, count: int, part: int
 ) -> list[SSAValue]:
     """Of a block of `width` rows. Loads put each row in its part of a vector, and no shuffle then
-    moves a cell out of its part."""
-    length, parts, columns = min(count, part), range(0, width, part), []
+    moves a cell out of its part. The last columns may be loaded with some that came before."""
+    length, parts, columns = min(1 << count.bit_length() - 1, part), range(0, width, part), []
     picks = [
         [at + side + n for at in parts for side in (0, width) for n in range(odd, part, 2)]
         for odd in (0, 1)
     ]
-    for column in range(0, count, length):
+    for column in (*range(0, count - length, length), count - length):
         rows = (
             at + n + k
             for n in range(0, part, part // length)
@@ -146,5 +149,5 @@ def _columns(
         for _ in range(length.bit_length() - 1):
             pairs = list(zip(vectors[::2], vectors[1::2]))
             vectors = [code.shuffle(a, b, own) for own in picks for a, b in pairs]
-        columns += vectors
+        columns[column:] = vectors
     return columns
