@@ -15,8 +15,9 @@ from plait.autoschedule.choices import sizes_near
 from plait.autoschedule.cpu.inner import runs_down_columns, share_of_row, vectorize_map
 from plait.autoschedule.cpu.products import Tile
 from plait.autoschedule.cpu.writer import PARALLEL_WORK, CpuWriter
-from plait.autoschedule.survey import Epilogue, Survey
+from plait.autoschedule.survey import Epilogue, Survey, rounded_up
 from plait.nest.tree import Access, Stage
+from plait.targets.cpu import PAGE_BYTES
 
 _STREAMS = 16
 """A hardware prefetcher follows about this many rows at once."""
@@ -26,6 +27,9 @@ _SMALL_TILE = 16
 
 _MANY_TERMS = 64
 """From this many, unrolling terms pays even though the last trip is short."""
+
+_FEW_TERMS = 64
+"""Up to this many, the misses of a tile's stores take a good share of its time."""
 
 _FEWEST_ROWS = 48
 """Rows that a packed panel must serve, for packing it again to be worth another task."""
@@ -87,8 +91,8 @@ class Contraction:
         is_batched = len(survey.long(survey.spatial)) > 1 + len(tile.row_axes)
         is_shared = not is_batched and write.parts_for(panels) > 1
         is_middling = write.target.l1_bytes < self._operand_bytes <= write.target.l2_bytes
-        is_ahead = write.whether(survey.stage, "packing ahead", is_shared and is_middling)
-        return self.name if is_ahead else None
+        pays = is_shared and (is_middling or (self._is_shallow and panels == 1))
+        return self.name if write.whether(survey.stage, "packing ahead", pays) else None
 
     def _chosen_panel(self) -> tuple[int, tuple[str, int] | None]:
         write, survey, tile, stage = self.write, self.survey, self.tile, self.survey.stage
@@ -118,6 +122,20 @@ class Contraction:
         sweeps along the whole run, which is halved so that it stays near."""
         return self._streams_rows and self.write.target.vector_registers <= 16
 
+    @property
+    def _is_shallow(self) -> bool:
+        """Whether so few terms make so large a result that it had best be written row by row."""
+        survey, axis, room = self.survey, self.tile.lane_axis, self.write.target.l2_bytes
+        [store] = survey.stores
+        return (
+            survey.is_static
+            and not self.write.block
+            and survey.points(survey.stage.reduction) <= _FEW_TERMS
+            and survey.buffer_bytes(store) > 4 * room
+            and survey.stride(store, axis) == 1
+            and survey.extents[axis] * survey.bytes_each(store) >= PAGE_BYTES // 2
+        )
+
     def _panel(self) -> tuple[int, tuple[str, int] | None]:
         """How wide a panel is, and the axis and length of the runs that its terms are cut into."""
         survey, tile, target = self.survey, self.tile, self.write.target
@@ -126,6 +144,9 @@ class Contraction:
         if self._streams_rows:
             tiles = -(-share_of_row(self.write, across, size) // tile.width)
             return tiles * tile.width, (first, _STREAMS // 2 if self._sweeps_runs else _STREAMS)
+        if self._is_shallow:
+            panels = -(-self._operand_bytes // (target.l2_bytes // 4))
+            return rounded_up(-(-across // panels), tile.width), None
         runs = -(-survey.points(terms) * tile.width * size // (target.l2_bytes // 2))
         if runs > 1 and survey.points(tile.row_axes) > 2 * tile.rows:
             return tile.width, (first, -(-survey.extents[first] // (2 * runs)))
@@ -299,7 +320,8 @@ class Contraction:
             tiles, rows = write("split", loops[tile.row_axis], tile.rows)
             others, unrolled = [*others, tiles], [rows, vectors]
             self._row_tiles = tiles if self.block[tile.row_axis] > tile.rows else None
-        if len(others) > 1 and write.whether(stage, "rows of tiles outermost", self._sweeps_runs):
+        by_rows = self._sweeps_runs or self._is_shallow
+        if len(others) > 1 and write.whether(stage, "rows of tiles outermost", by_rows):
             others = [others[-1], *others[:-1]]
         self.places |= {"run": outside[-1]} if outside else {}
         few = self._few_terms(terms)

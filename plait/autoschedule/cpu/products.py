@@ -17,6 +17,7 @@ from plait.nest.expr import Expr
 from plait.nest.reductions import factors
 from plait.nest.tree import Access
 from plait.targets import CpuTarget
+from plait.targets.cpu import PAGE_BYTES
 
 _LATENCY, _PER_CYCLE = 4, 2
 """Cycles for one multiply-add, and how many of them, or of loads, start in a cycle."""
@@ -32,6 +33,9 @@ _ONE_BY_ONE = 2
 
 _MOST_ROWS = 14
 """Each row needs an address register."""
+
+_WAYS = 8
+"""The first cache holds this many lines that have the same place in their pages."""
 
 _OFFERED = 12
 """How many shapes of tile a search is offered, the cheapest first."""
@@ -145,7 +149,8 @@ def _tiles(
             for row_axis in row_axes[-2:] or (None,):
                 length = extents[row_axis] if row_axis else 1
                 widest = min(8 if unusual else 4, -(-extents[axis] // lanes))
-                for vectors, rows in _shapes(target, widest, min(length, _MOST_ROWS << unusual)):
+                most = (_WAYS if _rows_collide(survey, narrow, row_axis) else _MOST_ROWS) << unusual
+                for vectors, rows in _shapes(target, widest, min(length, most)):
                     step = sum(
                         across * down * _step(target, v, r, each_load)
                         for across, v in _pieces(-(-extents[axis] // lanes), vectors)
@@ -160,6 +165,13 @@ def _tiles(
 
 def _moves(access: Access, axis: str) -> bool:
     return any(index is None or axis in index.variables for index in access.indices)
+
+
+def _rows_collide(survey: Survey, narrow: Expr, axis: str | None) -> bool:
+    """Whether the rows that a tile broadcasts from are whole pages apart."""
+    loads = (access for access in survey.loads if access.buffer in narrow.reads)
+    apart = (survey.stride(access, axis) * survey.bytes_each(access) for access in loads if axis)
+    return survey.is_static and any(step and step % PAGE_BYTES == 0 for step in apart)
 
 
 def _shapes(target: CpuTarget, most_vectors: int, most_rows: int) -> Iterator[tuple[int, int]]:
