@@ -80,8 +80,11 @@ def _objection(write: Writer, stage: Stage, constants: set[str], spare: int | No
     recomputed = f"{who} would compute each element {round(repeats + 1, 1):,.12g} times"
     if spare is None:
         return recomputed
-    if not survey.cost and not gathers and all(map(write.unrolls, surveys)):
-        return None
+    if not survey.cost and not gathers:
+        if any(write.masks_slowly(survey, reader) for reader in surveys):
+            return f"{who} would mask the loads of each term, which is slower than a padded copy"
+        if all(map(write.unrolls, surveys)):
+            return None
     if repeats > 0 and any(factors(reader) for reader in readers):
         return recomputed
     if not survey.cost and not gathers:

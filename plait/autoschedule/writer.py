@@ -112,6 +112,10 @@ class Writer:
         """Whether a reduction's terms will be unrolled, so that tests on them cost little."""
         return False
 
+    def masks_slowly(self, padding: Survey, reader: Survey) -> bool:
+        """Whether a stage that only tests and loads is better kept apart from this reader."""
+        return False
+
     def loops(self, stage: str) -> dict[str, str]:
         """For a stage whose loops are as they were made: the name of each axis's loop."""
         placed = find_stage(self.program, stage)

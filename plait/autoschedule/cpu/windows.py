@@ -24,6 +24,8 @@ _STREAMED_ROWS = 2
 WINDOW = 27
 """A reduction of up to this many terms is unrolled."""
 
+_SMALL_WINDOW = 9
+
 _MOST_OPERATIONS = 120
 """Several copies of a larger body would not fit the registers."""
 
@@ -39,6 +41,24 @@ def is_box_window(survey: Survey) -> bool:
     """Whether it is one with the same terms at every point."""
     stage = survey.stage
     return is_window(survey) and all(c.variables.isdisjoint(stage.spatial) for c in stage.terms)
+
+
+def masks_often(padding: Survey, window: Survey, lanes: int) -> bool:
+    """Whether the lanes have to run along an argument's padded rows, and many of the window's loads
+    would then be masked. A large or strided window's masks cost more, even in longer rows."""
+    if not padding.stage.spatial:
+        return False
+    buffers, last = padding.program.buffers, padding.stage.spatial[-1]
+    has_padded_rows = any(
+        buffers[access.buffer].role == "argument"
+        and padding.stride(access, last) == 1
+        and any(last in test.variables for test in access.conditions)
+        for access in padding.loads
+    )
+    columns = (a.indices[-1] for a in window.loads if a.buffer in padding.stage.writes)
+    steps = (c.coefficient(axis) for c in columns if c for axis in window.stage.spatial)
+    is_plain = window.points(window.stage.reduction) <= _SMALL_WINDOW and max(steps, default=0) <= 1
+    return has_padded_rows and padding.extents[last] <= lanes * (4 if is_plain else 32)
 
 
 def sharing_axis(survey: Survey, candidates: Sequence[str]) -> str | None:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from plait.autoschedule.cpu.products import best_tile
-from plait.autoschedule.cpu.windows import JAM, is_box_window
+from plait.autoschedule.cpu.windows import JAM, is_box_window, masks_often
 from plait.autoschedule.survey import Survey
 from plait.autoschedule.writer import Writer
 from plait.nest.constants import constant_buffers
@@ -65,6 +65,13 @@ class CpuWriter(Writer):
     def unrolls(self, reader: Survey) -> bool:
         constants = constant_buffers(self.program)
         return is_box_window(reader) and not best_tile(reader, self.target, constants)
+
+    def masks_slowly(self, padding: Survey, reader: Survey) -> bool:
+        return (
+            not self.target.has_masks
+            and self.unrolls(reader)
+            and masks_often(padding, reader, self.lanes)
+        )
 
     def threads_pay(self, work: int, about: Sequence[Stage] = ()) -> bool:
         if self.block or self.target.cores == 1:
