@@ -147,14 +147,18 @@ class Survey:
         return offset
 
     @cached_property
-    def _steering(self) -> frozenset[str]:
-        """The axes on which some index that is not affine depends."""
+    def computed_indices(self) -> list[Expr]:
+        """Those that are not affine."""
         loads = (e for e in postorder(self.stage.expressions) if e.op == "load")
         indices = [
             *(i for e in loads for i in e.args),
             *(i for s in self.stage.stores for i in s.indices),
         ]
-        return frozenset[str]().union(*(i.variables for i in indices if i.affine is None))
+        return [index for index in indices if index.affine is None]
+
+    @cached_property
+    def _steering(self) -> frozenset[str]:
+        return frozenset[str]().union(*(index.variables for index in self.computed_indices))
 
     def is_whole(self, access: Access) -> bool:
         """Whether each index is a constant or an axis that spans its dimension, so that a tile of

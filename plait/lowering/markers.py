@@ -12,6 +12,9 @@ UNROLL = "plait.unroll"
 RELOAD = "plait.reload"
 """On a `memref.load`: its unrolled copies are not to share a register, since too few are free."""
 
+IRREGULAR = "plait.irregular"
+"""On a CPU's `vector.gather`: its offsets are not evenly spaced, and so may be close together."""
+
 WORKERS = "plait.workers"
 """On an `scf.parallel` from 0 by 1: each iteration is a worker, and there are at most this many."""
 

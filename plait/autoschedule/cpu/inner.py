@@ -5,7 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from plait.autoschedule.cpu.turning import STRIP, joined_runs, strip_of, transpose, turning_axis
-from plait.autoschedule.cpu.windows import WINDOW, is_box_window, is_window, jammed, sharing_axis
+from plait.autoschedule.cpu.windows import (
+    WINDOW,
+    is_box_window,
+    is_window,
+    jammed,
+    sharing_axis,
+    sharing_indices,
+)
 from plait.autoschedule.cpu.writer import CpuWriter
 from plait.autoschedule.survey import Survey, elements, rounded_up, sole_dimension
 from plait.nest.reductions import combiners
@@ -104,9 +111,10 @@ def vectorize_map(
 
     axis = write.cheapest(stage, "lanes", axes, price)
     write.order(stage.name, [loops[each] for each in axes])
+    others = [each for each in axes if each != axis]
     if turning := turning_axes(axis):
         transpose(write, survey, loops, extents, axis, turning)
-    elif shared := sharing_axis(survey, [each for each in axes if each != axis]):
+    elif shared := sharing_axis(survey, others) or sharing_indices(survey, axis, others):
         [rows] = jammed(write, stage, shared, loops, extents)
         write.order(stage.name, [loops[axis], rows])
         write("vectorize", loops[axis])

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from plait.autoschedule.survey import Survey
+from plait.autoschedule.survey import Survey, cost
 from plait.autoschedule.writer import Writer
 from plait.nest.affine import Affine
 from plait.nest.tree import Stage
@@ -25,6 +25,10 @@ WINDOW = 27
 """A reduction of up to this many terms is unrolled."""
 
 _SMALL_WINDOW = 9
+"""The terms of a 3 by 3 window."""
+
+_CHEAP_INDEX = 4
+"""The operations of a look-up in a table, with a negative index counted from the end."""
 
 _MOST_OPERATIONS = 120
 """Several copies of a larger body would not fit the registers."""
@@ -66,6 +70,14 @@ def sharing_axis(survey: Survey, candidates: Sequence[str]) -> str | None:
     if (survey.cost + 1) * survey.points(survey.stage.reduction) > _MOST_OPERATIONS:
         return None
     return next((axis for axis in reversed(candidates) if _overlaps(survey, axis)), None)
+
+
+def sharing_indices(survey: Survey, lane_axis: str, others: Sequence[str]) -> str | None:
+    """The last of the other axes, if all along it the lanes compute the same costly indices."""
+    own = [index for index in survey.computed_indices if lane_axis in index.variables]
+    if not others or any(others[-1] in index.variables for index in own):
+        return None
+    return others[-1] if cost(own) > _CHEAP_INDEX and survey.cost < _MOST_OPERATIONS else None
 
 
 def _overlaps(survey: Survey, axis: str) -> bool:

@@ -5,7 +5,7 @@ f16 and bf16 values are held as `i16`, so LLVM never sees arithmetic on them.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, cast
 
@@ -164,6 +164,27 @@ class Builder(cast(Any, ir.IRBuilder)):
     def choose(self, condition: Value, a: Value, b: Value) -> Value:
         """`select`. `a` may be a Python number."""
         return self.select(condition, self._value(b.type, a), b)
+
+    def freeze(self, value: Value) -> Value:
+        """Some definite value in the place of an undefined one, which a branch needs."""
+        self._insert(frozen := ir.Instruction(self.block, value.type, "freeze", [value]))
+        return frozen
+
+    def everywhere(self, condition: Value) -> Value:
+        """Whether it holds in all lanes. One that is off may be undefined."""
+        return self.intrinsic("vector.reduce.and", self.freeze(condition), result=I1)
+
+    def shortcut(self, fits: Value, quick: Callable[[], Value], full: Callable[[], Value]) -> Value:
+        """A value that `quick` makes if the condition holds, as it mostly will."""
+        edges = []
+        with self.if_else(fits, likely=True) as sides:
+            for side, emit in zip(sides, (quick, full)):
+                with side:
+                    edges.append((emit(), self.block))
+        result = self.phi(edges[0][0].type)
+        for edge in edges:
+            result.add_incoming(*edge)
+        return result
 
     def convert(self, opcode: str, value: Value, scalar: Type) -> Value:
         """A cast of each lane to the scalar type."""

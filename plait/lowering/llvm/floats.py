@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import cast
 
 from llvmlite import ir
@@ -12,6 +13,7 @@ from plait.lowering.llvm.builder import (
     HALVES,
     I16,
     I32,
+    I64,
     Builder,
     Type,
     Value,
@@ -93,7 +95,12 @@ def narrow_directed(b: Builder, value: Value, element: str, mode: str) -> Value:
 def from_integer(b: Builder, value: Value, element: str, signed: bool) -> Value:
     opcode = "sitofp" if signed else "uitofp"
     if element not in HALVES:
-        return b.convert(opcode, value, scalar_type(element))
+        full = partial(b.convert, opcode, value, scalar_type(element))
+        if not (signed and _converts_singly(b, value, lane_type(value.type))):
+            return full()
+        low = b.convert("trunc", value, I32)
+        fits = b.everywhere(b.compare("eq", b.resize(low, I64, True), value))
+        return b.shortcut(fits, lambda: b.convert("sitofp", low, scalar_type(element)), full)
     # An integer that f32 cannot hold exactly is beyond f16's range in any case.
     if element == "f16" or width(value.type) <= 24:
         return narrow(b, b.convert(opcode, value, F32), element)
@@ -106,7 +113,22 @@ def from_integer(b: Builder, value: Value, element: str, signed: bool) -> Value:
     return narrow(b, b.convert(opcode, value, F64), element)
 
 
+def _converts_singly(b: Builder, value: Value, integer: Type) -> bool:
+    """Before AVX-512, x86 converts only 32-bit integers in vectors. Most numbers fit those."""
+    if not (is_vector(value.type) and integer == I64 and isinstance(b.target, CpuTarget)):
+        return False
+    return b.target.architecture == "x86_64" and "avx512dq" not in b.target.features
+
+
 def to_integer(b: Builder, value: Value, integer: Type, signed: bool) -> Value:
+    full = partial(_saturated, b, value, integer, signed)
+    if not (signed and _converts_singly(b, value, integer)):
+        return full()
+    fits = b.everywhere(b.compare("olt", b.intrinsic("fabs", value), float(1 << 31)))
+    return b.shortcut(fits, lambda: b.resize(b.convert("fptosi", value, I32), I64, True), full)
+
+
+def _saturated(b: Builder, value: Value, integer: Type, signed: bool) -> Value:
     """Saturates, and gives 0 for NaN. `llvm.fptosi.sat` does too, but lane by lane on x86."""
     end = 1 << integer.width - signed
     least = -end if signed else 0

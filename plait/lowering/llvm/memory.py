@@ -188,12 +188,6 @@ def _masked_store(f: Emitter, op: Operation, _: Value, *operands: Value) -> None
     Access(f, op.operands[0], indices, False).write_masked("masked.store", mask, value)
 
 
-@emits("vector.gather")
-def _gather(f: Emitter, op: Operation, _: Value, *operands: Value) -> Value:
-    *indices, mask, others = operands
-    return Access(f, op.operands[0], indices, False).read_masked("masked.gather", mask, others)
-
-
 @emits("vector.scatter")
 def _scatter(f: Emitter, op: Operation, _: Value, *operands: Value) -> None:
     *indices, mask, value = operands

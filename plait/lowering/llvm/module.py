@@ -14,7 +14,7 @@ from plait.dialects.attributes import ElementsAttr
 from plait.dialects.base import unsupported
 from plait.dialects.gpu import CONTAINER, name_of
 from plait.dialects.structure import nested_ops, symbol
-from plait.lowering.llvm import arith, control, memory, vectors
+from plait.lowering.llvm import arith, control, gathers, memory, vectors
 from plait.lowering.llvm.builder import (
     I64,
     POINTER,
@@ -45,7 +45,7 @@ from plait.targets.translation import (
     Translation,
 )
 
-RULES = (arith, control, memory, vectors)
+RULES = (arith, control, gathers, memory, vectors)
 """The modules whose import registers the rules."""
 
 # A constant of up to this many bytes goes in the text, where LLVM can fold reads of it.

@@ -12,7 +12,7 @@ from xdsl.ir import Attribute, SSAValue
 from plait.dialects.base import segment_sizes
 from plait.dialects.scalars import is_float, numpy_type
 from plait.dialects.shapes import DYNAMIC
-from plait.lowering.markers import RELOAD
+from plait.lowering.markers import IRREGULAR, RELOAD
 from plait.lowering.to_scf.code import Code, type_of, width_of
 from plait.lowering.to_scf.masks import load_some, store_some
 from plait.lowering.to_scf.scope import LANE, Lanes, Scope, Storage
@@ -86,9 +86,11 @@ class Place:
             found.insert(0, (index(storage.slot[0]), Affine(storage.slot[1])))
         return found if storage.lanes == 1 else [*found, (index(LANE), Affine(storage.lanes))]
 
-    def offset(self) -> Expr:
+    def offset(self, counts: Callable[[Expr], bool] = bool) -> Expr:
+        """The positions that do not count are taken as 0."""
         total: Affine | Expr = Affine(0)
         for position, room in self.positions:
+            position = position if counts(position) else index(0)
             at = position.affine
             if isinstance(total, Affine) and at and (not room.terms or total.value == 0):
                 total = total * room.constant + at
@@ -208,7 +210,11 @@ def _read_stored(code: Code, place: Place, evaluate: Evaluate, stored: str) -> S
         return code.shuffle(row, row, picks)
     mask = mask or code.spread(code.number(1, "i1"), width)
     base, offsets = _scattered(code, place, offset, evaluate)
-    return code.value("vector.gather", memory, base, offsets, mask, code.spread(zero, width))
+    operands = memory, base, offsets, mask, code.spread(zero, width)
+    gather = code.op("vector.gather", operands, [type_of(stored, width)])
+    if code.cpu and first is None:
+        gather.attributes[IRREGULAR] = builtin.UnitAttr()
+    return gather.results[0]
 
 
 def _lane_pattern(offset: Expr, scope: Scope, width: int) -> tuple[Expr, list[int]] | None:
@@ -236,9 +242,11 @@ def _scattered(
     """A base and a vector of offsets from it, in 32 bits where the buffer is small enough."""
     lanes, storage = place.scope.lanes, place.storage
     assert lanes is not None
-    base = index(0)
     if (split := split_by_lane(offset, place.scope)) is not None:
         base, offset = split[0], index(Affine.of(LANE) * split[1])
+    else:
+        varies = place.scope.varies
+        base, offset = place.offset(lambda at: not varies(at)), place.offset(varies)
     offsets = code.spread(evaluate(offset), lanes.width)
     size = static_size([room for _, room in place.positions])
     if size is not None and size * storage.lanes < 2**30:
