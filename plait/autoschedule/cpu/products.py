@@ -9,9 +9,9 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from itertools import permutations, product
-from math import log, prod
+from math import gcd, log, prod
 
-from plait.autoschedule.survey import Survey, sole_dimension
+from plait.autoschedule.survey import Survey
 from plait.autoschedule.writer import Writer
 from plait.nest.expr import Expr
 from plait.nest.reductions import factors
@@ -132,7 +132,8 @@ def _tiles(
             operand = max(loads, key=lambda a: (_moves(a, axis), len(a.indices)))
             stride, fixed = survey.stride(operand, axis), operand.buffer in constants
             reuse = survey.points(row_axes)
-            packed = sole_dimension(operand, axis) if wide.reads.isdisjoint(narrow.reads) else None
+            packed, group = _packable(operand, axis, lanes)
+            packed = packed if wide.reads.isdisjoint(narrow.reads) else None
             if (not fixed and stride == 1 and reuse < 4 * _MOST_ROWS) != contrary:
                 packed = None
             if not row_axes and not (fixed and packed is not None):
@@ -151,6 +152,8 @@ def _tiles(
                 widest = min(8 if unusual else 4, -(-extents[axis] // lanes))
                 most = (_WAYS if _rows_collide(survey, narrow, row_axis) else _MOST_ROWS) << unusual
                 for vectors, rows in _shapes(target, widest, min(length, most)):
+                    if packed is not None and group % (vectors * lanes):
+                        continue
                     step = sum(
                         across * down * _step(target, v, r, each_load)
                         for across, v in _pieces(-(-extents[axis] // lanes), vectors)
@@ -161,6 +164,18 @@ def _tiles(
                     yield Tile(
                         axis, row_axis, lanes, vectors, rows, row_axes, operand, packed, cycles
                     )
+
+
+def _packable(operand: Access, axis: str, lanes: int) -> tuple[int | None, int]:
+    """The dimension that a packed copy would have innermost, and a number that the width of its
+    panels must divide: 0, or the channels of a group, as in `weights[16 * group + axis]`."""
+    for dimension, index in enumerate(operand.indices):
+        if index and index.coefficient(axis) == 1 and index.is_linear_in(axis):
+            others = operand.indices[:dimension] + operand.indices[dimension + 1 :]
+            group = gcd(*(factor for _, factor in index.without(axis).terms))
+            if group % lanes == 0 and all(i and axis not in i.variables for i in others):
+                return dimension, group
+    return None, 0
 
 
 def _moves(access: Access, axis: str) -> bool:
