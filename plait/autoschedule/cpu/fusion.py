@@ -30,6 +30,9 @@ _TILE_WORK = 4096
 _OVERLAP = 8
 """A tile is this many times its halo, which bounds the repeated work."""
 
+_THIN_HALO = 2
+"""That of a window of three. Where it is cheap to repeat, smaller tiles make up for it."""
+
 _BAND = 64
 """The rows of a band, when its members slide. Only its first rows repeat any work."""
 
@@ -215,7 +218,7 @@ class Group(Members):
         pieces = -(-held // (self.write.target.l2_bytes // 4))
         unit = 4 * self.write.lanes
         width = max(-(-extents[last] // (pieces * unit)), 2) * unit
-        return width if width < extents[last] else None
+        return width if max(width, 4 * unit) < extents[last] else None
 
     def _lay_out(self, member: Survey) -> None:
         """If the root and the group's input agree on an innermost axis, the members take it too."""
@@ -233,24 +236,15 @@ class Group(Members):
     def _tile(self, work: int, threads: bool) -> tuple[str, int]:
         """The axis that tiles cut, and their size along it. They span all the axes after it."""
         write, root, extents, everyone = self.write, self.root, self.root.extents, self.everyone
-        # Rows are kept whole, unless they are few and each of their points is a long reduction.
-        is_few = root.points(self.axes[:-1]) < 8 * write.target.cores
-        is_deep = any(s.points(s.stage.reduction) > WINDOW for s in everyone)
-        usable = self.axes if is_few and is_deep else self.axes[: max(len(self.axes) - 1, 1)]
-        cut = next(
-            (n for n, a in enumerate(usable) if any(a not in f for f in self.follows.values())),
-            None,
-        )
-        usable = usable[:cut]
+        usable = self._axes_to_cut(work)
         most = _TILE_WORK * 16 if not self.members else _TILE_WORK
         deepest = write.choose(
             root.stage, "axes that tiles cut", len(usable), range(1, len(usable))
         )
         for axis in reversed(usable[:deepest]):
             slices = prod(extents[a] for a in usable[: usable.index(axis) + 1])
-            halo = max(follows[axis].halo for follows in self.follows.values())
             wanted = min(most, work // (8 * write.target.cores)) if threads else most
-            size = max(1, int(halo * _OVERLAP), wanted * slices // max(work, 1))
+            size = max(1, self._size_for_halo(axis, slices), wanted * slices // max(work, 1))
             shares = (sharing_axis(s, [self.follows[s.stage][axis].axis]) for s in everyone)
             if any(shares):
                 size = rounded_up(size, JAM)
@@ -264,6 +258,30 @@ class Group(Members):
             if size < extents[axis] or axis == usable[0]:
                 return axis, size
         raise AssertionError("every member follows the first axis")
+
+    def _axes_to_cut(self, work: int) -> list[str]:
+        """A tile takes one point of each axis before the one that it cuts, with all of its halo."""
+        # Rows are kept whole, unless they are few and each of their points is a long reduction.
+        is_few = self.root.points(self.axes[:-1]) < 8 * self.write.target.cores
+        is_deep = any(s.points(s.stage.reduction) > WINDOW for s in self.everyone)
+        usable = []
+        for axis in self.axes if is_few and is_deep else self.axes[:-1] or self.axes:
+            if any(axis not in follows for follows in self.follows.values()):
+                break
+            usable.append(axis)
+            repeated = sum(s.work * self.follows[s.stage][axis].halo for s in self.members)
+            if self._halo(axis) > _THIN_HALO or 2 * repeated > work:
+                break
+        return usable
+
+    def _size_for_halo(self, axis: str, slices: int) -> int:
+        """One that repeats little work, but leaves a tile for each core."""
+        extents, size = self.root.extents, int(self._halo(axis) * _OVERLAP)
+        pieces = -(-self.write.target.cores * extents[axis] // slices)
+        return size if self._width(axis, extents) else min(size, -(-extents[axis] // pieces))
+
+    def _halo(self, axis: str) -> float:
+        return max(follows[axis].halo for follows in self.follows.values())
 
     def _lanes_may_take(self, survey: Survey, root_axis: str) -> bool:
         """Whether a stage needs a vector's worth of this axis: it reduces whole rows in order, or
