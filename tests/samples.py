@@ -8,10 +8,13 @@ from fuzz.trial import outcome
 
 import plait
 from plait import te
+from plait.support import remarks
 from plait.targets import host
 
 CASES = Path(__file__).parent / "cases"
 
+AVX512 = "cpu:x86_64-unknown-linux-gnu:skylake-avx512"
+AVX2 = "cpu:x86_64-unknown-linux-gnu:haswell"
 ZEN = "cpu:x86_64-unknown-linux-gnu:znver1"
 needs_avx2 = pytest.mark.skipif(not {"avx2", "fma", "f16c"} <= host().features, reason="no AVX2")
 
@@ -71,4 +74,13 @@ def assert_same_bits(schedule, sizes=(9,), auto=False, **options):
     kernel = plait.compile(schedule, auto=auto, **options)
     calls = [arguments_for(kernel, size) for size in sizes]
     assert outcome(kernel, calls) == outcome(plain, calls)
+    return kernel
+
+
+def scheduled(module, sizes=(9,)):
+    """The kernel for two threads. No plan may have been refused."""
+    heard = []
+    with remarks.listening(heard.append):
+        kernel = assert_same_bits(plait.Schedule(module), sizes, auto=True, threads=2)
+    assert not [remark for remark in heard if "plan" in remark.message]
     return kernel

@@ -199,6 +199,11 @@ class Schedule:
         Returns the stages of the product, and of its left and right operands."""
         return self._apply("as_product", stage, rows, columns, terms)
 
+    def skip_zeros(self, stage: str) -> tuple[str, str]:
+        """Restate a transposed convolution as a dense one for each phase of its result. Returns the
+        stages of the phases, and of their weights."""
+        return self._apply("skip_zeros", stage)
+
     def online_softmax(self, stage: str, rows: int, keys: int) -> tuple[str, str, list[str]]:
         """Take a softmax and the product after it in tiles, and store no scores. Returns the loops
         over the tiles of rows and of keys, and the products inside them."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from itertools import islice
 
@@ -21,22 +21,27 @@ _MOST_OPERATIONS = 200
 """A larger stage gains little from one buffer less, and each inlining rewrites all of it."""
 
 
-def inline_stages(write: Writer, kept: Collection[str]) -> None:
+def inline_stages(
+    write: Writer, kept: Collection[str], restate: Callable[[], Iterable[str]]
+) -> None:
     """First index tables, then the stages that only move data, so that the others' real readers
-    show; then those with no repeated work; then those with a little."""
+    show; then those with no repeated work; then those with a little. `restate` runs once the
+    readers show, and gives the stages that it made to be kept."""
     constants = constant_buffers(write.program)
     for name in [stage.name for stage in write.program.stages if stage.name not in kept]:
         if _is_index_table(find_stage(write.program, name).stage):
             with suppress(ScheduleError):
                 write("inline", name)
+    reasons = dict.fromkeys(kept, "the schedule names it")
     for spare in (None, 0, write.spare_operations):
+        if spare == 0:
+            reasons |= dict.fromkeys(restate(), "it lays out the operand of a contraction")
         for name in reversed([stage.name for stage in write.program.stages]):
             program = write.program
             stage = find_stage(program, name).stage
             if not stage.pure:
                 continue
-            reason = "the schedule names it" if name in kept else None
-            reason = reason or _objection(write, stage, constants, spare)
+            reason = reasons.get(name) or _objection(write, stage, constants, spare)
             if reason is None:
                 try:
                     write("inline", name)

@@ -19,7 +19,7 @@ READS_WHOLE = "that nest is tiled for a contraction, and takes in no other produ
 NO_EPILOGUE = "a contraction is fused only into a sole reader that takes each element once"
 KEEPS_SHAPE = "its loops keep the shape that they were given"
 
-_REWRITES = ("inline", "fold_constants", "numerics")
+_REWRITES = ("inline", "fold_constants", "numerics", "skip_zeros")
 """Directives that choose nothing about a stage's loops."""
 
 
@@ -61,7 +61,7 @@ class Planner:
 
     def run(self) -> None:
         write = self.write
-        write.attempt(inline_stages, write, self.chosen)
+        write.attempt(inline_stages, write, self.chosen, self.restate)
         if write.program.numerics == "relaxed":
             write.attempt(self._fold_constants)
         self.constants = constant_buffers(write.program)
@@ -83,6 +83,11 @@ class Planner:
                 self.steps.append(Step(name, range(start, len(write.scheduling.directives))))
             self.done.update(stage.name for stage in write.program.nests[name].stages)
             write.scheduling.finish(name)
+
+    def restate(self) -> Iterable[str]:
+        """Rewrite stages whose operands show, now that those which only move data are inlined.
+        Gives the new stages that rearrange an operand on purpose."""
+        return ()
 
     def claim(self) -> None:
         """Schedule the nests that have to be taken before any stage is reshaped."""

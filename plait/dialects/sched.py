@@ -48,6 +48,7 @@ SIGNATURES: dict[str, str] = {
     "bind": "name name",
     "sequential": "name",
     "as_product": "name names names names",
+    "skip_zeros": "name",
     "online_softmax": "name integer integer",
     "tensorize": "name name",
     "pipeline": "name integer",

@@ -4,25 +4,13 @@ import re
 
 import numpy as np
 import pytest
-from samples import assert_same_bits, blur, dense, normal, window
+from samples import AVX2, AVX512, assert_same_bits, blur, dense, normal, scheduled, window
 
 import plait
 from plait import te
-from plait.support import remarks
 from plait.targets import host
 
-AVX512 = "cpu:x86_64-unknown-linux-gnu:skylake-avx512"
-AVX2 = "cpu:x86_64-unknown-linux-gnu:haswell"
 NEON = "cpu:aarch64-unknown-linux-gnu:neoverse-n1"
-
-
-def scheduled(module, sizes=(9,)):
-    """The kernel for two threads. No plan may have been refused."""
-    heard = []
-    with remarks.listening(heard.append):
-        kernel = assert_same_bits(plait.Schedule(module), sizes, auto=True, threads=2)
-    assert not [remark for remark in heard if "plan" in remark.message]
-    return kernel
 
 
 @pytest.mark.parametrize(
@@ -193,11 +181,11 @@ def test_a_skinny_product_streams_its_large_operand_in_runs(target, run):
     "stride, target, peels", [(2, AVX2, True), (1, AVX2, False), (2, AVX512, False)]
 )
 def test_the_edges_of_a_strided_padded_window_are_peeled(stride, target, peels):
-    x, k = te.placeholder((5, 99), name="x"), te.reduce_axis((0, 3), name="k")
+    x, k = te.placeholder((5, 299), name="x"), te.reduce_axis((0, 3), name="k")
     padded = te.compute(
-        (5, 101), lambda i, j: te.if_then_else((j >= 1) & (j < 100), x[i, j - 1], 0.0), name="p"
+        (5, 301), lambda i, j: te.if_then_else((j >= 1) & (j < 300), x[i, j - 1], 0.0), name="p"
     )
-    shape = 5, 98 // stride + 1
+    shape = 5, 298 // stride + 1
     y = te.compute(shape, lambda i, j: te.max(padded[i, stride * j + k], axis=k), name="y")
     scheduled(module := te.module([x], [y]))
     assert ("sched.peel" in plait.compile(module, target=target).schedule) == peels

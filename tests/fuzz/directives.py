@@ -4,7 +4,7 @@ from plait.dialects.sched import SIGNATURES
 from plait.nest.reductions import factors
 from plait.nest.tree import Alloc, Loop, walk
 
-_NEED_RELAXED = ("fold_constants", "online_softmax", "tensorize")
+_NEED_RELAXED = ("fold_constants", "online_softmax", "skip_zeros", "tensorize")
 _LEFT_OUT = ("numerics", "bind", "pipeline", "sequential", *_NEED_RELAXED)
 NAMES = [name for name in SIGNATURES if name not in _LEFT_OUT]
 _WEIGHTS = {"split": 2, "reorder": 2, "compute_at": 4, "reuse_at": 3, "vectorize": 2, "parallel": 2}

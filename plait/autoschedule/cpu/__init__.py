@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 from plait.autoschedule.cpu.chains import Chain
 from plait.autoschedule.cpu.completion import complete
@@ -16,6 +17,8 @@ from plait.autoschedule.cpu.writer import CpuWriter
 from plait.autoschedule.planner import KEEPS_SHAPE, NO_EPILOGUE, READS_WHOLE, Planner
 from plait.autoschedule.survey import Epilogue, Survey
 from plait.nest.tree import Stage
+from plait.support.errors import ScheduleError
+from plait.transforms.directives.zeros import sparse_factor
 
 
 class CpuPlanner(Planner):
@@ -24,6 +27,15 @@ class CpuPlanner(Planner):
     def __init__(self, write: CpuWriter) -> None:
         super().__init__(write)
         self._tiles: dict[Stage, Tile | None] = {}
+
+    def restate(self) -> Iterable[str]:
+        write = self.write
+        for stage in write.program.stages if write.program.numerics == "relaxed" else ():
+            if stage.name not in self.chosen and (sparse := sparse_factor(write.program, stage)):
+                with suppress(ScheduleError):
+                    yield write("skip_zeros", stage.name)[1]
+                    if sparse.source not in self.chosen:
+                        write("inline", sparse.source)
 
     def prepare(self, survey: Survey) -> None:
         write, survey = self.write, self.write.survey(survey.stage.name)

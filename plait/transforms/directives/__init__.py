@@ -32,6 +32,7 @@ from plait.transforms.directives import (
     siblings,
     specialize,
     storage,
+    zeros,
 )
 from plait.transforms.directives.lookup import find_stage
 
@@ -80,6 +81,7 @@ _DIRECTIVES: dict[str, tuple[Callable[..., tuple[Program, Any]], str]] = {
     "stream_stores": (memory.stream_stores, "stream the stores of {0}"),
     "rfactor": (reductions.rfactor, "rfactor {0}"),
     "as_product": (products.as_product, "restate {0} as a product"),
+    "skip_zeros": (zeros.skip_zeros, "skip the zeros that {0} reads"),
     "online_softmax": (online_softmax.online_softmax, "take the softmax in {0} a tile at a time"),
     "accumulate_in": (precision.accumulate_in, "accumulate {0} in {1}"),
     "fold_constants": (constants.fold_constants, "fold the constants of {0}"),

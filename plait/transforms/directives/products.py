@@ -12,14 +12,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from math import prod
-from typing import NamedTuple
 
-from plait.nest.affine import Affine, between
+from plait.nest.affine import Affine
 from plait.nest.expr import Expr, index, load, node, substituted
-from plait.nest.folding import rewrite
 from plait.nest.reductions import combiners, factors, has_floats, sums_float_products
-from plait.nest.tree import Alloc, Buffer, Node, Program, Stage, Store, perfect_nest
+from plait.nest.tree import Node, Program, Stage
 from plait.support.errors import ScheduleError
 from plait.transforms.directives.lookup import (
     find_loop,
@@ -28,35 +25,10 @@ from plait.transforms.directives.lookup import (
     replaced,
     with_buffers,
 )
+from plait.transforms.directives.making import Group, Maker, view_of
 from plait.transforms.directives.plain import extents_of, require_plain
 
 _WIDENING = ("arith.extf", "arith.extsi", "arith.extui")
-
-
-class _Group(NamedTuple):
-    """Axes that become one, the last of them the fastest."""
-
-    label: str
-    sizes: Mapping[str, Affine]
-
-    @property
-    def size(self) -> Affine:
-        first, *others = self.sizes.values()
-        return first * prod(size.constant for size in others)
-
-    def joined(self) -> Affine:
-        total = Affine(0)
-        for axis, size in self.sizes.items():
-            total = total * size.constant + Affine.of(axis)
-        return total
-
-    def parted(self, whole: Affine) -> dict[str, Affine]:
-        first, *others = self.sizes
-        values = {}
-        for axis in reversed(others):
-            size = self.sizes[axis].constant
-            values[axis], whole = whole % size, whole // size
-        return {first: whole, **values}
 
 
 def narrowest(factor: Expr) -> Expr:
@@ -73,9 +45,7 @@ def as_product(
         raise ScheduleError(f"{name} does not fold the products of two factors")
     i, j, k = _groups(program, stage, sizes, {"i": rows, "j": columns, "k": terms})
     grouped = {*i.sizes, *j.sizes}
-    batch = [
-        _Group(f"b{n}", {a: sizes[a]}) for n, a in enumerate(stage.spatial) if a not in grouped
-    ]
+    batch = [Group(f"b{n}", {a: sizes[a]}) for n, a in enumerate(stage.spatial) if a not in grouped]
     first, second = sides if sides[0].variables.isdisjoint(j.sizes) else sides[::-1]
     if not (first.variables.isdisjoint(j.sizes) and second.variables.isdisjoint(i.sizes)):
         raise ScheduleError(
@@ -86,12 +56,12 @@ def as_product(
         program.require_relaxed(f"it changes the order of the float terms of {name}")
 
     names = [fresh_name(program, f"{name}_{part}") for part in ("product", "left", "right")]
-    product = _Maker(stage, names[0], [*batch, i, j], k, stage.stores[0].value.type)
+    product = Maker(stage, names[0], [*batch, i, j], [k], stage.stores[0].value.type)
     nodes, operands = list[Node](), dict[Expr, Expr]()
     makers = [product]
     for own, factor, side in zip(names[1:], map(narrowest, (first, second)), (i, j)):
         used = [group for group in batch if not factor.variables.isdisjoint(group.sizes)]
-        makers.append(operand := _Maker(stage, own, [*used, side, k], None, factor.type))
+        makers.append(operand := Maker(stage, own, [*used, side, k], [], factor.type))
         nodes += operand.nodes(operand.moved(factor), stage.serial - 2)
         operands[factor] = load(own, product.indices([*used, side, k]), factor.type)
     [store] = stage.stores
@@ -103,16 +73,7 @@ def as_product(
     nodes += product.nodes(update, stage.serial - 1, tuple(map(product.moved, stage.init or ())))
 
     value = load(names[0], (index(g.joined()) for g in (*batch, i, j)), store.value.type)
-    view = replace(
-        stage,
-        axes=stage.spatial,
-        binding=stage.binding[: len(stage.spatial)],
-        stores=(replace(store, value=value),),
-        reduction=(),
-        terms=(),
-        init=None,
-    )
-    nodes.append(perfect_nest(view, [loop.label for loop in placed.loops][: len(view.axes)]))
+    nodes.append(view_of(placed, value))
     program = with_buffers(
         replaced(program, placed.root, {placed.root: nodes}), (m.buffer for m in makers)
     )
@@ -123,7 +84,7 @@ def as_product(
 
 def _groups(
     program: Program, stage: Stage, sizes: Mapping[str, Affine], named: Mapping[str, Sequence[str]]
-) -> list[_Group]:
+) -> list[Group]:
     axes = {
         label: [find_loop(program, name).loop.variables[0] for name in names]
         for label, names in named.items()
@@ -139,44 +100,4 @@ def _groups(
                 raise ScheduleError(
                     f"{name} is not first in its list, so its extent must be constant"
                 )
-    return [_Group(label, {axis: sizes[axis] for axis in group}) for label, group in axes.items()]
-
-
-class _Maker:
-    """Makes a pure stage with an axis for each of some groups."""
-
-    def __init__(
-        self, like: Stage, name: str, spatial: Sequence[_Group], terms: _Group | None, element: str
-    ) -> None:
-        self._name, self._groups = name, [*spatial, *([terms] if terms else [])]
-        self.buffer = Buffer(name, element, tuple(group.size for group in spatial))
-        self.running = load(name, self.indices(spatial), element)
-        axes = tuple(map(self._axis, self._groups))
-        bounds = [between(0, Affine.of(self._axis(g)), g.size) for g in self._groups]
-        self._stage = Stage(
-            name,
-            like.serial,
-            axes,
-            domain=tuple(c for pair in bounds[: len(spatial)] for c in pair),
-            binding=tuple(map(Affine.of, axes)),
-            location=like.location,
-            pure=True,
-            reduction=axes[len(spatial) :],
-            terms=bounds[-1] if terms else (),
-        )
-
-    def _axis(self, group: _Group) -> str:
-        return f"{self._name}.{group.label}"
-
-    def indices(self, groups: Sequence[_Group]) -> tuple[Expr, ...]:
-        return tuple(index(self._axis(group)) for group in groups)
-
-    def moved(self, value: Expr) -> Expr:
-        """An expression of the contraction, in this stage's axes."""
-        values = {a: v for g in self._groups for a, v in g.parted(Affine.of(self._axis(g))).items()}
-        return rewrite([value], values=values, facts=self._stage.facts)[0]
-
-    def nodes(self, value: Expr, serial: int, init: tuple[Expr, ...] | None = None) -> list[Node]:
-        stores = (Store(self._name, self.running.args, value),)
-        stage = replace(self._stage, serial=serial, stores=stores, init=init)
-        return [Alloc(self._name), perfect_nest(stage, [group.label for group in self._groups])]
+    return [Group(label, {axis: sizes[axis] for axis in group}) for label, group in axes.items()]
