@@ -63,3 +63,14 @@ def test_conversions_of_numbers_that_do_not_fit_32_bits(source, result):
     assert np.array_equal(
         plait.compile(module, target=ZEN)(values), plait.interpret(module)(values)
     )
+
+
+def test_relaxed_numerics_divide_exactly_for_an_index():
+    """In f32, 41 * (1 / 41) is less than 1."""
+    x, at = te.placeholder((50,), name="x"), te.placeholder((50,), name="at")
+    by_data = te.compute((50,), lambda i: x[(at[i] / 41.0).astype("i64")], name="y")
+    by_place = te.compute((2050,), lambda i: x[(i.astype("f32") / 41.0).astype("i64")], name="z")
+    kernel = plait.compile(te.module([x, at], [by_data, by_place]), numerics="relaxed")
+    values = np.arange(50, dtype=np.float32)
+    same, repeated = kernel(values, 41 * values)
+    assert np.array_equal(same, values) and np.array_equal(repeated, values.repeat(41))

@@ -96,3 +96,18 @@ def test_the_middle_of_a_long_padded_row_has_no_masks(length, at_end):
             assert np.array_equal(kernel(guarded_copy(a, at_end)), padded[12:] - padded[:size])
     ops = plain_branch(kernel.source("mlir"))
     assert "vector.load" in ops and ops.isdisjoint({"vector.maskedload", "arith.select"})
+
+
+def test_an_accumulator_in_a_ragged_vector_takes_no_select():
+    """Without SSE4.1, LLVM's time grows exponentially with a chain of them."""
+    x, k = te.placeholder((te.var("n"), 25), name="x"), te.reduce_axis((0, 25), name="k")
+    y = te.compute(x.shape[:1], lambda i: te.sum(x[i, k], axis=k), name="y")
+    s = plait.Schedule(te.module([x], [y]))
+    _, lanes = s.split("y.i", 4)
+    s.cache_write("y", lanes)
+    s.vectorize(lanes)
+    text = assert_same_bits(s).source("mlir")
+    assert (
+        "vector.gather" in text
+        and "arith.select" not in text.split("vector.gather")[-1].split("}")[0]
+    )

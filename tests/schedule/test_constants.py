@@ -5,6 +5,7 @@ import pytest
 from samples import normal
 
 import plait
+from plait import te
 
 NORM = """#each = affine_map<(i, c) -> (i, c)>
 #channel = affine_map<(i, c) -> (c)>
@@ -62,3 +63,19 @@ def test_strict_numerics_refuse_it_before_and_after():
     assert s.fold_constants("y") == ["y_folded"]
     with pytest.raises(plait.ScheduleError, match="folds the constants of y"):
         plait.compile(s, numerics="strict")
+
+
+def test_a_chain_that_makes_an_index_keeps_its_rounding():
+    table, at = te.placeholder((50,), name="table"), te.placeholder((50, 2), name="at")
+    by = te.compute((2,), lambda c: c.astype("f32") * 6 + 41, name="by")
+
+    def cell(i, c):
+        return table[((at[i, c] + by[c] - by[c]) / by[c]).astype("i64")]
+
+    s = plait.Schedule(
+        te.module([table, at], [te.compute(at.shape, cell, name="y")]), numerics="relaxed"
+    )
+    s.fold_constants("y")
+    values = np.arange(50, dtype=np.float32)
+    result = plait.compile(s)(values, values[:, None] * np.float32([41, 47]))
+    assert np.array_equal(result, np.stack([values, values], 1))

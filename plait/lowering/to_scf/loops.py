@@ -127,7 +127,8 @@ class Nests:
         padding = row_padding(shape, body, self.target) if may_stack and not scope.lanes else 0
         cells = [*shape[:-1], *(extent + padding for extent in shape[-1:]), Affine(lanes)]
         memory = allocate(self.code, scope, buffer.element, cells, may_stack)
-        return Storage(buffer, memory, shape, alloc.origin, alloc.folds, padding, lanes)
+        mask = scope.lanes.mask if scope.lanes else None
+        return Storage(buffer, memory, shape, alloc.origin, alloc.folds, padding, lanes, mask)
 
     def node(self, node: Node, scope: Scope) -> None:
         code = self.code

@@ -275,8 +275,9 @@ def write(
     at = evaluate(first)
     if mask and place.storage.lanes > 1 and place.is_inside():
         # No other lane or thread has these cells, and a plain store lets them stay in registers.
-        old = code.value("vector.load", memory, at, type=value.type)
-        value = code.apply("arith.select", (mask, value, old), stored)
+        if mask is not place.storage.mask:
+            old = code.value("vector.load", memory, at, type=value.type)
+            value = code.apply("arith.select", (mask, value, old), stored)
     elif mask and (place.storage.lanes > 1 or not place.spares_only_padding(lanes)):
         store_some(code, memory, at, lanes, value)
         return

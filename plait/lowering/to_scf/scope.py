@@ -50,6 +50,8 @@ class Storage:
     """Cells after each innermost row, which let whole vectors fit."""
     lanes: int = 1
     """Allocated inside a vector loop, it has a cell for each lane, side by side."""
+    mask: SSAValue | None = None
+    """The lanes that were on there. Nothing reads the cells of the others."""
     slot: tuple[Affine, int] = (Affine(0), 1)
     """Which of several copies, one after the other in the memory, is this thread's."""
     contended: bool = False

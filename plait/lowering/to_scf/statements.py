@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from xdsl.dialects import builtin
@@ -14,6 +14,7 @@ from plait.lowering.to_scf.memory import Place, read, write
 from plait.lowering.to_scf.scope import LANE, Emit, Lanes, Scope
 from plait.nest.affine import Affine
 from plait.nest.expr import TRUE, Expr
+from plait.nest.rounding import roundable
 from plait.nest.tree import Stage
 from plait.support.chains import Chain
 from plait.transforms.to_loop.builder import DIVISIONS
@@ -67,10 +68,11 @@ class Evaluator:
         self,
         code: Code,
         scope: Scope,
-        reciprocals: bool = False,
+        inexact: Collection[Expr] = (),
         loaded: ChainMap[Expr, SSAValue] | None = None,
     ) -> None:
-        self._code, self._scope, self._reciprocals = code, scope, reciprocals
+        """The divisions in `inexact` may multiply by a reciprocal."""
+        self._code, self._scope, self._inexact = code, scope, inexact
         self._loaded = Chain[Expr, SSAValue]() if loaded is None else loaded.new_child()
 
     def __call__(self, root: Expr) -> SSAValue:
@@ -131,7 +133,7 @@ class Evaluator:
 
     def _has_cheap_reciprocal(self, division: Expr) -> bool:
         """Whether the reciprocal is a constant, or one would serve all the lanes."""
-        if not self._reciprocals or division.type not in ("f32", "f64"):
+        if division not in self._inexact or division.type not in ("f32", "f64"):
             return False
         if (number := division.args[1].number) is not None:
             return 2.0**-126 <= abs(number) <= 2.0**126
@@ -145,9 +147,7 @@ class Evaluator:
         width = lanes.width if lanes and scope.varies(expr) else None
 
         def side(value: Expr, inside: Scope) -> SSAValue:
-            return code.spread(
-                Evaluator(code, inside, self._reciprocals, self._loaded)(value), width
-            )
+            return code.spread(Evaluator(code, inside, self._inexact, self._loaded)(value), width)
 
         if lanes is None or not width_of(condition):
             sides = (lambda: side(then, scope.nested())), (lambda: side(otherwise, scope.nested()))
@@ -166,7 +166,7 @@ def emit_stage(code: Code, scope: Scope, stage: Stage, relaxed: bool) -> None:
     def emit(scope: Scope) -> None:
         here = scope.specialised(stage)
         scope = replace(scope, updated=here.writes)
-        evaluate = Evaluator(code, scope, reciprocals=relaxed and stage.pure)
+        evaluate = Evaluator(code, scope, roundable(here) if relaxed and stage.pure else ())
         for check in (check for check in here.checks if check.condition is not TRUE):
             passed = evaluate(check.condition)
             if scope.lanes and scope.lanes.mask:

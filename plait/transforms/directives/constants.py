@@ -18,6 +18,7 @@ from plait.nest.constants import constant_buffers
 from plait.nest.expr import Expr, constant, index, load, node, postorder
 from plait.nest.facts import Facts
 from plait.nest.folding import rewrite
+from plait.nest.rounding import roundable
 from plait.nest.tree import Alloc, Buffer, Program, Stage, Store, perfect_nest, swapped
 from plait.support.errors import ScheduleError
 from plait.transforms.directives.lookup import find_stage, fresh_name, replaced, with_buffers
@@ -44,6 +45,7 @@ def fold_constants(program: Program, name: str) -> tuple[Program, list[str]]:
         raise ScheduleError(f"{name} has no chain of {wanted}")
     program.require_relaxed(f"it changes how {name} is rounded")
     names, changes, before = [], dict[Expr, tuple[Expr, Expr]](), []
+    inexact = roundable(stage)
     for chain in chains:
         names.append(own := fresh_name(program, f"{name}_folded"))
         table, buffers = _table(stage, chain, own)
@@ -51,7 +53,8 @@ def fold_constants(program: Program, name: str) -> tuple[Program, list[str]]:
         labels = [axis.rpartition(".")[2] for axis in table.axes]
         before += [*(Alloc(buffer.name) for buffer in buffers), perfect_nest(table, labels)]
         scale, shift = (load(b.name, map(index, chain.axes), b.element) for b in buffers)
-        changes[chain.end] = scale, shift
+        if chain.end in inexact:
+            changes[chain.end] = scale, shift
 
     def folded(roots: Sequence[Expr]) -> list[Expr]:
         new, starts = dict[Expr, Expr](), {chain.end: chain.start for chain in chains}
