@@ -96,7 +96,6 @@ def vectorize_map(
     axes = _open_axes(survey, loops, extents)
     if not axes:
         return
-    stores = survey.stores
 
     def turning_axes(axis: str) -> list[str]:
         single = turning_axis(survey, axis, axes, extents)
@@ -106,7 +105,7 @@ def vectorize_map(
         moving = _penalty(survey, survey.loads, axis, write.lanes)
         if turning_axes(axis):
             moving = min(moving, 4 * len(survey.loads))
-        moving += 2 * _penalty(survey, stores, axis, write.lanes)
+        moving += 2 * _penalty(survey, survey.stores, axis, write.lanes)
         return (moving + survey.cost + 1) / _filled(extents[axis], write.lanes)
 
     axis = write.cheapest(stage, "lanes", axes, price)
