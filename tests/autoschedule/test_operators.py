@@ -108,3 +108,15 @@ def test_a_tile_does_not_repeat_the_halo_of_an_outer_axis():
     y = te.compute((128, 200, 16), lambda i, j, c: te.sum(costly[i + k, j, c], axis=k), name="y")
     held = scheduled(te.module([x], [y])).report.buffers["costly"]
     assert held[0] > 4 * 7
+
+
+@pytest.mark.parametrize(
+    "shape, target, width",
+    [((5, 203), AVX2, 32), ((5, 300), AVX512, 64), ((5, 96), AVX2, None)],
+)
+def test_a_long_chain_of_arithmetic_takes_several_vectors_of_a_long_row(shape, target, width):
+    x = te.placeholder(shape, name="x")
+    module = te.module([x], [te.compute(shape, lambda i, j: te.tanh(x[i, j]), name="y")])
+    splits = [line for line in schedule_of(module, target).splitlines() if "sched.split" in line]
+    assert splits == [f'sched.split "y.j", {width}'] * bool(width)
+    scheduled(module)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from math import prod
 
 from plait.autoschedule.cpu.turning import STRIP, joined_runs, strip_of, transpose, turning_axis
 from plait.autoschedule.cpu.windows import (
@@ -22,6 +23,9 @@ from plait.targets.cpu import PAGE_BYTES
 
 _REREADS = 256
 """Reads of each element at which copying a table, one element at a time, costs next to nothing."""
+
+_LONG_CHAIN = range(16, 129)
+"""Operations for each element: from one math function, to as many as LLVM repeats quickly."""
 
 _LONG_SUM = 256
 """From this many terms, a float reduction that is kept in order is worth a remark."""
@@ -119,9 +123,28 @@ def vectorize_map(
         write("vectorize", loops[axis])
         write("unroll", rows)
     else:
-        joined = [loops[each] for each in _contiguous(write, survey, axis, axes, extents)]
-        write.order(stage.name, joined)
-        write("vectorize", write.joined(joined))
+        run = _contiguous(write, survey, axis, axes, extents)
+        write.order(stage.name, [loops[each] for each in run])
+        lanes = write.joined([loops[each] for each in run])
+        if _waits_on_itself(write, survey, run, extents):
+            widths = write.lanes, 2 * write.lanes
+            width = write.choose(stage, "vector width", write.several_vectors, widths, True)
+            lanes = write("split", lanes, width)[1]
+        write("vectorize", lanes)
+
+
+def _waits_on_itself(
+    write: CpuWriter, survey: Survey, run: Sequence[str], extents: Mapping[str, int]
+) -> bool:
+    """Whether a map is a long chain of arithmetic on long, plain rows. A core looks too few
+    instructions ahead to overlap one vector's chain with the next ones'."""
+    return (
+        write.target.has_fma
+        and survey.cost in _LONG_CHAIN
+        and all(map(survey.static.get, run))
+        and prod(extents[axis] for axis in run) >= 4 * write.several_vectors
+        and all(survey.stride(a, run[-1]) <= 1 and not a.conditions for a in survey.stage.accesses)
+    )
 
 
 def runs_down_columns(survey: Survey, axis: str) -> bool:
@@ -220,7 +243,7 @@ def vectorize_reduction(
     turning = turning_axis(survey, axis, stage.reduction[-1:], survey.extents)
     unrolls = is_window(survey)
     # A long reduction takes several vectors at once, or each term would wait for the last.
-    width = write.lanes if turning or unrolls else min(4 * write.lanes, 64)
+    width = write.lanes if turning or unrolls else write.several_vectors
     widths = (n for n in (write.lanes // 2, write.lanes, 2 * write.lanes, 4 * write.lanes) if n > 1)
     width = write.choose(stage, "vector width", width, widths, True)
     strips, lanes = None, loops[axis]

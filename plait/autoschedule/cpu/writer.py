@@ -46,6 +46,8 @@ class CpuWriter(Writer):
     def __init__(self, scheduling: Scheduling, target: CpuTarget) -> None:
         super().__init__(scheduling)
         self.target, self.lanes = target, target.lanes("f32")
+        self.several_vectors = min(4 * self.lanes, 64)
+        """The lanes that a chain of dependent instructions needs to keep a core busy."""
         self.block: Block | None = None
 
     @contextmanager
