@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from differential.guards import guarded_copy, guarding
 
 import plait
 from plait import te
@@ -38,7 +39,11 @@ def bits(values):
 
 @pytest.mark.parametrize("auto", [False, True])
 @pytest.mark.parametrize(
-    "stride, taps, lead, results", [(2, 2, 0, 12), (2, 4, 3, 16), (3, 6, 1, 21), (4, 4, 6, 32)]
+    "stride, taps, lead, results",
+    [
+        *[(2, 2, 0, 12), (2, 4, 3, 16), (3, 6, 1, 21), (4, 4, 6, 32)],
+        *[(2, 3, 2, 14), (2, 4, 3, 15), (2, 5, 1, 13), (3, 4, 2, 20), (4, 6, 3, 29), (5, 8, 0, 7)],
+    ],
 )
 def test_the_results_stay_even_for_infinities(stride, taps, lead, results, auto):
     module = spread(stride, taps, lead, results)
@@ -69,8 +74,8 @@ def test_the_zeros_keep_their_signs(filling):
     "arguments, numerics, reason",
     [
         ((2, 4, 3, 16), "strict", "changes the order"),
-        ((2, 3, 3, 16), "relaxed", "must divide"),
-        ((2, 4, 3, 15), "relaxed", "must divide"),
+        ((3, 2, 3, 16), "relaxed", "as long as the stride"),
+        ((3, 4, 3, 2), "relaxed", "as long as the stride"),
         ((2, 4, 3, 16, 1.0), "relaxed", "is no window over a stage with zeros"),
         ((1, 4, 3, 8), "relaxed", "is no window over a stage with zeros"),
         ((2, 4, 3, 16, 0.0, te.var("n")), "relaxed", "constant extents"),
@@ -81,3 +86,25 @@ def test_refusals(arguments, numerics, reason):
     with pytest.raises(plait.ScheduleError, match=reason):
         s.skip_zeros("y")
     assert "skip_zeros" not in plait.compile(s).schedule
+
+
+def test_an_uneven_last_step_reads_nothing_past_the_initial_values():
+    x, w = te.placeholder((5, 6), name="x"), te.placeholder((3, 3), name="w")
+    first = te.placeholder((9, 11), name="first")
+
+    def cell(i, j):
+        return te.if_then_else(te.all(i % 2 == 1, j % 2 == 1), x[i // 2, j // 2], 0.0)
+
+    z = te.compute((11, 13), cell, name="z")
+    k, m = te.reduce_axis((0, 3), name="k"), te.reduce_axis((0, 3), name="m")
+
+    def result(i, j):
+        return te.sum(z[i + k, j + m] * w[k, m], axis=[k, m], init=first[i, j])
+
+    module = te.module([x, w, first], [te.compute(first.shape, result, name="y")])
+    random = np.random.default_rng(0)
+    arrays = [random.integers(-4, 5, n).astype(np.float32) for n in ((5, 6), (3, 3), (9, 11))]
+    with guarding(at_end=True, apart=True):
+        kernel = plait.compile(module, numerics="relaxed")
+        assert "skip_zeros" in kernel.schedule
+        assert bits(kernel(*map(guarded_copy, arrays))) == bits(plait.interpret(module)(*arrays))
