@@ -23,12 +23,17 @@ def _copies(program):
     return [array.copy() for array in program.arguments.values()]
 
 
+def cpu_target(random):
+    """This host, or at times a narrower one whose code it can run."""
+    is_narrow = random.random() < 0.3 and {"avx2", "fma", "f16c"} <= host().features
+    return random.choice(_AVX2) if is_narrow else "cpu"
+
+
 def on_cpu(program, seed):
     random = Random(f"cpu {seed}")
     at_end, apart = random.random() < 0.75, random.random() < 0.75
-    is_narrow = random.random() < 0.3 and {"avx2", "fma", "f16c"} <= host().features
     with guarding(at_end, apart):
-        kernel = plait.compile(str(program), target=random.choice(_AVX2) if is_narrow else "cpu")
+        kernel = plait.compile(str(program), target=cpu_target(random))
         return _outcome(kernel, [guarded_copy(a, at_end) for a in program.arguments.values()])
 
 
