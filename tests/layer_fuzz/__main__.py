@@ -22,7 +22,7 @@ def run(seeds):
                 found = sandbox.call(_SECONDS, difference, seed)
             except Failed as failure:
                 found = str(failure)
-            counts["not exported" if found is None else "failed" if found else "agreed"] += 1
+            counts["failed" if found else "agreed"] += 1
             if found:
                 network, x = generate(seed)
                 print(f"seed {seed}, on {tuple(x.shape)}: {found}\n{network}", flush=True)
@@ -38,7 +38,7 @@ def main():
     seeds = iter(range(options.seed, options.seed + options.networks))
     with ThreadPoolExecutor(options.jobs) as pool:
         counts = sum(pool.map(run, [seeds] * options.jobs), Counter())
-    print(", ".join(f"{counts[each]} {each}" for each in ("agreed", "failed", "not exported")))
+    print(", ".join(f"{counts[each]} {each}" for each in ("agreed", "failed")))
     return bool(counts["failed"])
 
 

@@ -125,8 +125,7 @@ def movement(random, shape):
             Call(torch.permute, random.sample(range(4), 4)),
             Call(torch.reshape, random.sample(shape, 4)),
             Call(torch.flip, [axis]),
-            # torch-mlir exports a roll by more than the size wrongly.
-            Call(torch.roll, random.randint(1, min(shape[axis], 5)), axis),
+            Call(torch.roll, random.randint(1, 5), axis),
             Call(sliced, axis, random.randint(0, 2), random.randint(1, 3)),
             Call(F.pad, sides, random.choice(["constant", "reflect", "replicate"])),
             nn.PixelShuffle(2),

@@ -290,6 +290,6 @@ class Group(Members):
         last = survey.long(survey.spatial)[-1:]
         if stage.reduction:
             return last == [axis] and not folding_axis(self.write, survey)
-        return last != [axis] and any(
+        return last not in ([], [axis]) and any(
             survey.stride(a, axis) == 1 and survey.stride(a, last[0]) > 4 for a in survey.loads
         )

@@ -3,13 +3,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch._decomp import get_decompositions
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.nn import functional
 from torch_mlir.extras.fx_decomp_util import get_decomposition_table
 
@@ -26,6 +27,8 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
         aten._to_copy.default: _converted,
         **{op: partial(_widened, op) for op in arithmetic},
         aten.fmod.Scalar: lambda x, divisor: x.fmod(torch.full_like(x * divisor, divisor)),
+        aten.roll.default: _rolled,
+        aten.constant_pad_nd.default: _padded,
         aten._native_multi_head_attention.default: _attention,
         aten._transformer_encoder_layer_fwd.default: _encoder_layer,
     }
@@ -47,6 +50,27 @@ def _widened(op: Any, *operands: Any, **options: Any) -> Tensor:
     ]
     result = op(*wide, **options)
     return result.to(torch.result_type(*operands[:2])) if result.dtype is torch.int16 else result
+
+
+def _rolled(x: Tensor, shifts: Sequence[int], dims: Sequence[int] = ()) -> Tensor:
+    """torch-mlir does not wrap a shift that is longer than its dimension."""
+    sizes = [x.shape[dim] for dim in dims] or [x.numel()]
+    if all(statically_known_true(abs(shift) < size) for shift, size in zip(shifts, sizes)):
+        return NotImplemented
+    return get_decompositions([aten.roll])[aten.roll.default](x, shifts, dims)
+
+
+def _padded(x: Tensor, pad: Sequence[int], value: float = 0) -> Tensor:
+    """With no `tensor.pad`. MLIR folds one into a strided insertion, such as a transposed
+    convolution's, at the wrong offset."""
+    for dim, before, after in zip(reversed(range(x.ndim)), pad[::2], pad[1::2]):
+        if before < 0 or after < 0:
+            x = aten.slice(x, dim, max(-before, 0), x.shape[dim] + min(after, 0))
+        if before > 0 or after > 0:
+            shape, start = list(x.shape), max(before, 0)
+            shape[dim] += start + max(after, 0)
+            x = x.new_full(shape, value).slice_scatter(x, dim, start, start + x.shape[dim])
+    return x.clone()
 
 
 def _attention(
