@@ -17,10 +17,11 @@ from benchmarks import chart, costs, limits, speed
 from benchmarks.contenders import CONTENDERS
 from benchmarks.other_shapes import OTHER_SHAPES
 from benchmarks.timing import in_turns
+from benchmarks.unseen_shapes import UNSEEN_SHAPES
 from benchmarks.workloads import WORKLOADS
 from plait.targets import host, resolve
 
-PARTS = ["main", "other", "peaks", "costs"]
+PARTS = ["main", "other", "unseen", "peaks", "costs"]
 
 
 def peaks() -> None:
@@ -45,7 +46,7 @@ def main() -> None:
     parser.add_argument("--turns", type=int, default=5)
     parser.add_argument("--chart", type=Path, help="draw the main table here")
     options = parser.parse_args()
-    on_cpu, known = options.device == "cpu", WORKLOADS | OTHER_SHAPES
+    on_cpu, known = options.device == "cpu", WORKLOADS | OTHER_SHAPES | UNSEEN_SHAPES
     if unknown := set(options.names) - {*PARTS, *known}:
         parser.error(f"there is no workload or part '{min(unknown)}'")
     names = options.names or (PARTS if on_cpu else ["main"])
@@ -68,6 +69,8 @@ def main() -> None:
             chart.draw(rows, machine, options.chart)
     if "other" in names:
         table(OTHER_SHAPES)
+    if "unseen" in names:
+        table(UNSEEN_SHAPES)
     if "peaks" in names:
         peaks()
     if "costs" in names:
