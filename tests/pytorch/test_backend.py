@@ -51,6 +51,23 @@ def test_a_transformer_layer_at_several_lengths():
         assert_matches(ours, model, torch.randn(2, length, 16))
 
 
+def test_a_reshape_that_torch_mlir_misreads_is_compiled_for_each_size(caplog):
+    model = nn.Linear(6, 5)
+    ours = compiled(model, dynamic=True)
+    for height in (3, 7):
+        assert_matches(ours, model, torch.randn(2, height, 4, 6))
+    assert caplog.text.count("for each size") == 1
+
+
+def test_a_bad_index_does_not_end_the_use_of_one_kernel_for_all_sizes(caplog):
+    model = nn.Embedding(5, 3)
+    ours = compiled(model, dynamic=True)
+    with pytest.raises(plait.CallError):
+        ours(torch.tensor([1, 9]))
+    assert_matches(ours, model, torch.tensor([1, 2, 4]))
+    assert "for each size" not in caplog.text
+
+
 FUNCTIONS = {
     "scan": lambda x: x.cumsum(1),
     "sort": lambda x: tuple(x.sort(dim=1)),
@@ -70,6 +87,33 @@ FUNCTIONS = {
         y * 0.5,
     ),
     "types": lambda x: (x > 0, x.long(), x.double().sum(), x.bfloat16() * 2, x.half()),
+}
+
+TAPS = torch.arange(6.0).view(1, 1, 2, 3)
+
+# What torch-mlir gets wrong or crashes on, if it is left to itself.
+FUNCTIONS |= {
+    "long rolls": lambda x: (x.roll((-9, 7), (0, 1)), x.roll(31), x.roll(2, 1)),
+    "padded, then spread": lambda x: functional.conv_transpose2d(
+        functional.pad(x[None, None], (1, 2, 1, -1)), TAPS, stride=2
+    ),
+    "scatter along the last": lambda x: x.scatter(-1, x.topk(2).indices, x[:, :2]),
+    "scalar softmax": lambda x: x.sum().softmax(0),
+    "large running logsumexp": lambda x: (x * 100).logcumsumexp(1),
+    "weighted bags": lambda x: functional.embedding_bag(
+        x.argmax(0), x, torch.tensor([0, 2]), mode="sum", per_sample_weights=x[0], padding_idx=1
+    ),
+    "masked puts": lambda x: (
+        x.index_put([x[:, 0] > 0], x[1], accumulate=True),
+        x.index_put([x > 0], x[0, 0]),
+    ),
+    "put from the end": lambda x: x.index_put([torch.tensor([-1, 1])], x[:2]),
+    "empty": lambda x: (
+        x[:0].repeat(2, 3) + 1,
+        x[:, :0].unflatten(0, (2, 2)) @ x[:0] + 1,
+        x[:0].mean(0).isnan(),
+        torch.cat([x[:0], x]),
+    ),
 }
 
 
@@ -106,6 +150,19 @@ def test_an_op_that_cannot_be_compiled_is_named():
 def test_what_torch_mlir_gets_wrong_on_uint8_is_refused():
     with pytest.raises(plait.PlaitError, match=r"cannot compile aten\.max.*uint8"):
         compiled(lambda x: x.max())(torch.arange(200).byte())
+
+
+@pytest.mark.parametrize(
+    "function, reason",
+    [
+        (lambda x: x.cfloat(), "no complex numbers"),
+        (lambda x: x.index_put([x[:, 0] < 99], x), "values under a mask"),
+        (lambda x: x.sum().nonzero(), "scalar's nonzero"),
+    ],
+)
+def test_what_torch_mlir_would_fail_on_is_refused(function, reason):
+    with pytest.raises(plait.PlaitError, match=reason):
+        compiled(function)(torch.randn(4, 6))
 
 
 def test_an_unknown_option_names_the_nearest():

@@ -21,7 +21,7 @@ from plait.integrations.torch.edges import adapt
 from plait.integrations.torch.importing import import_graph, refuse
 from plait.integrations.torch.options import Options
 from plait.integrations.torch.tensors import layout_of, order_of, storage_of, to_array, to_tensor
-from plait.support.errors import CallError, ParseError, TargetError, VerifyError
+from plait.support.errors import CallError, ParseError, PlaitError, TargetError, VerifyError
 
 _log = logging.getLogger("plait.torch")
 
@@ -41,24 +41,41 @@ class CompiledGraph:
 
     def __call__(self, *arguments: Any) -> Sequence[Tensor]:
         with self._compiling:
-            call = self._find(arguments)
-        return call(arguments)
+            call = self._find(arguments, self._specializes)
+        try:
+            return call(arguments)
+        except CallError as error:
+            if not self._dynamic or call is not self._calls.get(None):
+                raise
+            return self._retried(arguments, error)
 
-    def _find(self, arguments: Sequence[Any]) -> _Call:
-        key = tuple(map(_sizes, arguments)) if self._specializes else None
+    def _retried(self, arguments: Sequence[Any], error: CallError) -> Sequence[Tensor]:
+        """torch-mlir misreads some reshapes of dynamic sizes, which then fail a run-time check.
+        If the fault is the caller's, it shows for fixed sizes too."""
+        with self._compiling:
+            call = self._find(arguments, specializes=True)
+        results = call(arguments)
+        self._specialize(error)
+        return results
+
+    def _specialize(self, error: PlaitError) -> None:
+        _log.warning("plait compiles this graph for each size: %s", error.diagnostic.message)
+        self._specializes = True
+
+    def _find(self, arguments: Sequence[Any], specializes: bool) -> _Call:
+        key = tuple(map(_sizes, arguments)) if specializes else None
         if key in self._calls and not self._calls[key].is_stale(arguments):
             return self._calls[key]
         graph, weights = self._graph, self._weights
-        if self._specializes:
+        if specializes:
             graph = _specialized(graph, arguments)
         try:
             self._calls[key] = _Call(graph, arguments, self._options, weights)
         except (ParseError, VerifyError) as error:
-            if self._specializes or not self._dynamic:
+            if specializes or not self._dynamic:
                 refuse(graph, error)
-            _log.warning("plait compiles this graph for each size: %s", error.diagnostic.message)
-            self._specializes = True
-            return self._find(arguments)
+            self._specialize(error)
+            return self._find(arguments, specializes=True)
         return self._calls[key]
 
 

@@ -10,7 +10,6 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._decomp import get_decompositions
-from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.nn import functional
 from torch_mlir.extras.fx_decomp_util import get_decomposition_table
 
@@ -21,12 +20,20 @@ aten: Any = torch.ops.aten
 def decompositions() -> dict[Any, Callable[..., Any]]:
     packets = (getattr(aten, name) for name in "add sub mul div gt ge lt le eq ne".split())
     arithmetic = [op for packet in packets for op in (packet.Tensor, packet.Scalar)]
+    scatters = aten.scatter.src, aten.scatter.value, aten.scatter_add.default
+    along = [*scatters, aten.scatter_reduce.two, aten.gather.default, aten._softmax.default]
+    usual = dict(get_decomposition_table())
+    usual.pop(aten._unsafe_index_put.default, None)  # `_put` ends in it.
     return {
-        **get_decomposition_table(),
+        **usual,
         **get_decompositions([aten.mkldnn_rnn_layer]),
         aten._to_copy.default: _converted,
         **{op: partial(_widened, op) for op in arithmetic},
         aten.fmod.Scalar: lambda x, divisor: x.fmod(torch.full_like(x * divisor, divisor)),
+        **{op: partial(_along, op) for op in along},
+        aten.logcumsumexp.default: _log_cumulative_sum,
+        aten._embedding_bag_forward_only.default: _weighted_bags,
+        aten.index_put.default: _put,
         aten.roll.default: _rolled,
         aten.constant_pad_nd.default: _padded,
         aten._native_multi_head_attention.default: _attention,
@@ -52,24 +59,86 @@ def _widened(op: Any, *operands: Any, **options: Any) -> Tensor:
     return result.to(torch.result_type(*operands[:2])) if result.dtype is torch.int16 else result
 
 
+def _along(op: Any, x: Tensor, dim: int, *rest: Any, **options: Any) -> Tensor:
+    """torch-mlir crashes or hangs on a dimension that counts from the end, or is a scalar's."""
+    if x.ndim == 0 and not any(getattr(each, "ndim", 0) for each in rest):
+        lifted = (each[None] if isinstance(each, Tensor) else each for each in rest)
+        return op(x[None], 0, *lifted, **options)[0]
+    return op(x, dim + x.ndim, *rest, **options) if -x.ndim <= dim < 0 else NotImplemented
+
+
+def _log_cumulative_sum(x: Tensor, dim: int) -> Tensor:
+    """A scan in doubling steps. torch-mlir takes each exponential, which soon overflows."""
+    step = 1
+    while x.ndim and step < (size := x.shape[dim]):
+        earlier, later = x.narrow(dim, 0, size - step), x.narrow(dim, step, size - step)
+        high, low = earlier.maximum(later), earlier.minimum(later)
+        total = torch.where(high.isinf(), high, high + (low - high).exp().log1p())
+        x, step = torch.cat([x.narrow(dim, 0, step), total], dim), 2 * step
+    return x.clone()
+
+
+def _weighted_bags(
+    table: Tensor,
+    indices: Tensor,
+    offsets: Tensor,
+    scale_grad_by_freq: bool = False,
+    mode: int = 0,
+    sparse: bool = False,
+    weights: Tensor | None = None,
+    include_last_offset: bool = False,
+    padding_index: int = -1,
+) -> tuple[Tensor, ...]:
+    """For a sum, torch-mlir ignores the weights and the padding index."""
+    if mode != 0 or (weights is None and padding_index < 0):
+        return NotImplemented
+    rows = functional.embedding(indices, table) * (1 if weights is None else weights[:, None])
+    rows = rows.masked_fill(indices[:, None] == padding_index, 0)
+    in_order = torch.arange(indices.shape[0], dtype=indices.dtype, device=indices.device)
+    return aten._embedding_bag_forward_only(
+        rows, in_order, offsets, False, mode, False, None, include_last_offset
+    )
+
+
+def _put(
+    x: Tensor, indices: Sequence[Tensor | None], values: Tensor, accumulate: bool = False
+) -> Tensor:
+    """torch-mlir takes a mask for positions, and does not count negative positions from the end."""
+    given = {dim: each for dim, each in enumerate(indices) if each is not None}
+    if not any(each.dtype in (torch.bool, torch.uint8) for each in given.values()):
+        wrapped = {dim: at.where(at >= 0, at + x.shape[dim]) for dim, at in given.items()}
+        return aten._unsafe_index_put(
+            x, [*map(wrapped.get, range(len(indices)))], values, accumulate
+        )
+    (dim, mask), *others = given.items()
+    if others or values.ndim > (trailing := x.ndim - dim - mask.ndim):
+        return NotImplemented
+    chosen = mask.bool().reshape(*mask.shape, *[1] * trailing)
+    return torch.where(chosen, x + values if accumulate else values, x)
+
+
 def _rolled(x: Tensor, shifts: Sequence[int], dims: Sequence[int] = ()) -> Tensor:
     """torch-mlir does not wrap a shift that is longer than its dimension."""
-    sizes = [x.shape[dim] for dim in dims] or [x.numel()]
-    if all(statically_known_true(abs(shift) < size) for shift, size in zip(shifts, sizes)):
+    if not dims:
+        return x.flatten().roll(shifts[0], 0).view(x.shape)
+    sizes = [x.shape[dim] for dim in dims]
+    if not x.numel() or all(-size < shift < size for shift, size in zip(shifts, sizes)):
         return NotImplemented
-    return get_decompositions([aten.roll])[aten.roll.default](x, shifts, dims)
+    return aten.roll(x, [shift % size for shift, size in zip(shifts, sizes)], dims)
 
 
 def _padded(x: Tensor, pad: Sequence[int], value: float = 0) -> Tensor:
     """With no `tensor.pad`. MLIR folds one into a strided insertion, such as a transposed
     convolution's, at the wrong offset."""
-    for dim, before, after in zip(reversed(range(x.ndim)), pad[::2], pad[1::2]):
-        if before < 0 or after < 0:
-            x = aten.slice(x, dim, max(-before, 0), x.shape[dim] + min(after, 0))
-        if before > 0 or after > 0:
-            shape, start = list(x.shape), max(before, 0)
-            shape[dim] += start + max(after, 0)
-            x = x.new_full(shape, value).slice_scatter(x, dim, start, start + x.shape[dim])
+    sides = list(zip(reversed(range(x.ndim)), pad[::2], pad[1::2]))
+    for dim, *both in sides:
+        before, after = (each if each > 0 else 0 for each in both)
+        if before or after:
+            shape = list(x.shape)
+            shape[dim] += before + after
+            x = x.new_full(shape, value).slice_scatter(x, dim, before, before + x.shape[dim])
+    for dim, before, after in sides:
+        x = aten.slice(x, dim, -before if before < 0 else None, after if after < 0 else None)
     return x.clone()
 
 

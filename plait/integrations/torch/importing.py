@@ -16,6 +16,7 @@ from torch_mlir.passmanager import PassManager
 from xdsl.dialects.builtin import ModuleOp
 
 from plait.api.sources import read, scheduling_of
+from plait.integrations.torch.empties import fold_empties
 from plait.support.diagnostics import Location, note
 from plait.support.errors import PlaitError, VerifyError
 
@@ -29,14 +30,15 @@ _FRAME = re.compile(r'File "([^"]+)", line (\d+),.*\n?( *)(.*)')
 
 def import_graph(graph: GraphModule) -> ModuleOp:
     """The graph as `@main`. `fx.stateless_fx_import` would leave a file behind when it fails."""
-    if any(map(_computes_bytes, graph.graph.nodes)):
-        raise VerifyError("torch-mlir is not reliable on uint8: convert it with .int() first")
+    if objection := next(filter(None, map(_objection, graph.graph.nodes)), None):
+        raise VerifyError(objection)
+    # A copy, since the importer too rewrites the graph that it is given.
+    fold_empties(graph := GraphModule(graph, _copy(graph.graph)))
     context: Any = ir.Context()
     register_dialect(context)
     try:
         importer = FxImporter(context=context)
-        # The importer rewrites the graph that it is given.
-        importer.import_stateless_graph(GraphModule(graph, _copy(graph.graph)).graph)
+        importer.import_stateless_graph(graph.graph)
         PassManager.parse(_PIPELINE, context).run(importer.module.operation)
     except Exception as error:  # Any kind, down to a KeyError for a dtype that it does not know.
         found = getattr(error, "error_diagnostics", None)
@@ -45,15 +47,23 @@ def import_graph(graph: GraphModule) -> ModuleOp:
     return read(str(importer.module))
 
 
-def _computes_bytes(node: Node) -> bool:
-    """torch-mlir takes some of these for signed, and crashes on others."""
-    operands = (operand.meta.get("val") for operand in node.all_input_nodes)
-    if node.op != "call_function" or getattr(node.target, "is_view", False):
-        return False
+def _objection(node: Node) -> str | None:
+    """To what torch-mlir would get wrong, or crash on."""
+    if node.op != "call_function":
+        return None
+    operands = [operand.meta.get("val") for operand in node.all_input_nodes]
+    types = {getattr(each, "dtype", torch.int) for each in (*operands, node.meta.get("val"))}
     name = str(node.target).removeprefix("aten.").partition(".")[0]
-    return name not in _SAFE_ON_BYTES and any(
-        getattr(v, "dtype", None) is torch.uint8 for v in operands
-    )
+    takes_bytes = any(getattr(each, "dtype", None) is torch.uint8 for each in operands)
+    if takes_bytes and name not in _SAFE_ON_BYTES and not getattr(node.target, "is_view", False):
+        return "torch-mlir is not reliable on uint8: convert it with .int() first"
+    if any(each.is_complex for each in types):
+        return "plait has no complex numbers"
+    if name == "index_put":
+        return "torch-mlir cannot put a list of values under a mask: use torch.where"
+    if name == "nonzero" and not operands[0].ndim:
+        return "torch-mlir cannot take a scalar's nonzero positions"
+    return None
 
 
 def _copy(graph: Graph) -> Graph:
