@@ -41,7 +41,7 @@ class Joined(nn.Module):
 
     def forward(self, x):
         y = self.layer(x)
-        if all(own in (1, size) for own, size in zip(y.shape, x.shape)):
+        if all(own == 1 or own == size for own, size in zip(y.shape, x.shape)):
             return x + y if y.shape == x.shape else x * y.sigmoid()
         return torch.cat([x, y], 1)
 

@@ -98,6 +98,8 @@ FUNCTIONS |= {
         functional.pad(x[None, None], (1, 2, 1, -1)), TAPS, stride=2
     ),
     "scatter along the last": lambda x: x.scatter(-1, x.topk(2).indices, x[:, :2]),
+    "reciprocal of zero": lambda x: (1 / x.relu(), x.long().reciprocal()),
+    "pool with no batch": lambda x: functional.max_pool2d(x[None], 2),
     "scalar softmax": lambda x: x.sum().softmax(0),
     "large running logsumexp": lambda x: (x * 100).logcumsumexp(1),
     "weighted bags": lambda x: functional.embedding_bag(

@@ -34,6 +34,10 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
         aten.logcumsumexp.default: _log_cumulative_sum,
         aten._embedding_bag_forward_only.default: _weighted_bags,
         aten.index_put.default: _put,
+        # torch-mlir's own reciprocal asserts that no element is zero.
+        aten.reciprocal.default: lambda x: torch.ones_like(x) / x,
+        aten.max_pool2d_with_indices.default: partial(_pooled, aten.max_pool2d_with_indices, 2),
+        aten.max_pool3d_with_indices.default: partial(_pooled, aten.max_pool3d_with_indices, 3),
         aten.roll.default: _rolled,
         aten.constant_pad_nd.default: _padded,
         aten._native_multi_head_attention.default: _attention,
@@ -65,6 +69,11 @@ def _along(op: Any, x: Tensor, dim: int, *rest: Any, **options: Any) -> Tensor:
         lifted = (each[None] if isinstance(each, Tensor) else each for each in rest)
         return op(x[None], 0, *lifted, **options)[0]
     return op(x, dim + x.ndim, *rest, **options) if -x.ndim <= dim < 0 else NotImplemented
+
+
+def _pooled(op: Any, sides: int, x: Tensor, *window: Any) -> tuple[Tensor, ...]:
+    """torch-mlir needs a batch dimension."""
+    return tuple(y[0] for y in op(x[None], *window)) if x.ndim == sides + 1 else NotImplemented
 
 
 def _log_cumulative_sum(x: Tensor, dim: int) -> Tensor:

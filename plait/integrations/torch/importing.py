@@ -51,7 +51,7 @@ def _objection(node: Node) -> str | None:
     """To what torch-mlir would get wrong, or crash on."""
     if node.op != "call_function":
         return None
-    operands = [operand.meta.get("val") for operand in node.all_input_nodes]
+    operands: list[Any] = [operand.meta.get("val") for operand in node.all_input_nodes]
     types = {getattr(each, "dtype", torch.int) for each in (*operands, node.meta.get("val"))}
     name = str(node.target).removeprefix("aten.").partition(".")[0]
     takes_bytes = any(getattr(each, "dtype", None) is torch.uint8 for each in operands)
