@@ -13,6 +13,8 @@ from torch._decomp import get_decompositions
 from torch.nn import functional
 from torch_mlir.extras.fx_decomp_util import get_decomposition_table
 
+from plait.integrations.torch.fast_paths import attention, encoder_layer
+
 aten: Any = torch.ops.aten
 
 
@@ -40,8 +42,8 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
         aten.max_pool3d_with_indices.default: partial(_pooled, aten.max_pool3d_with_indices, 3),
         aten.roll.default: _rolled,
         aten.constant_pad_nd.default: _padded,
-        aten._native_multi_head_attention.default: _attention,
-        aten._transformer_encoder_layer_fwd.default: _encoder_layer,
+        aten._native_multi_head_attention.default: attention,
+        aten._transformer_encoder_layer_fwd.default: encoder_layer,
     }
 
 
@@ -64,7 +66,7 @@ def _widened(op: Any, *operands: Any, **options: Any) -> Tensor:
 
 
 def _along(op: Any, x: Tensor, dim: int, *rest: Any, **options: Any) -> Tensor:
-    """torch-mlir crashes or hangs on a dimension that counts from the end, or is a scalar's."""
+    """torch-mlir can crash on a dimension that counts from the end, and hang on a scalar's."""
     if x.ndim == 0 and not any(getattr(each, "ndim", 0) for each in rest):
         lifted = (each[None] if isinstance(each, Tensor) else each for each in rest)
         return op(x[None], 0, *lifted, **options)[0]
@@ -149,54 +151,3 @@ def _padded(x: Tensor, pad: Sequence[int], value: float = 0) -> Tensor:
     for dim, before, after in sides:
         x = aten.slice(x, dim, -before if before < 0 else None, after if after < 0 else None)
     return x.clone()
-
-
-def _attention(
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    width: int,
-    heads: int,
-    in_weight: Tensor,
-    in_bias: Tensor,
-    out_weight: Tensor,
-    out_bias: Tensor,
-    mask: Tensor | None = None,
-    need_weights: bool = True,
-    average_attn_weights: bool = True,
-    mask_type: int | None = None,
-) -> tuple[Tensor, Tensor | None]:
-    """The fast path of `nn.MultiheadAttention`. A mask's true or nonzero entries are left out."""
-    q, k, v = (
-        functional.linear(*each).unflatten(-1, (heads, -1)).transpose(1, 2)
-        for each in zip((query, key, value), in_weight.chunk(3), in_bias.chunk(3))
-    )
-    scores = q * (width // heads) ** -0.5 @ k.transpose(-1, -2)
-    if mask is not None:
-        by_key = mask_type == 1 and mask.ndim == 2
-        scores = scores.masked_fill((mask[:, None, None] if by_key else mask) != 0, -torch.inf)
-    weights = scores.softmax(-1)
-    result = functional.linear((weights @ v).transpose(1, 2).flatten(2), out_weight, out_bias)
-    return result, (weights.mean(1) if average_attn_weights else weights) if need_weights else None
-
-
-def _encoder_layer(x: Tensor, width: int, heads: int, *rest: Any, **named: Any) -> Tensor:
-    """The fast path of `nn.TransformerEncoderLayer`."""
-    projections, (use_gelu, norm_first, epsilon), weights = rest[:4], rest[4:7], rest[7:15]
-    masking = dict(zip(("mask", "mask_type"), rest[15:])) | named
-
-    def attend(x: Tensor) -> Tensor:
-        return _attention(x, x, x, width, heads, *projections, need_weights=False, **masking)[0]
-
-    def feed_forward(x: Tensor) -> Tensor:
-        hidden = functional.linear(x, *weights[4:6])
-        return functional.linear(
-            functional.gelu(hidden) if use_gelu else hidden.relu(), *weights[6:]
-        )
-
-    for block, (scale, shift) in ((attend, weights[:2]), (feed_forward, weights[2:4])):
-        if norm_first:
-            x = x + block(functional.layer_norm(x, [width], scale, shift, epsilon))
-        else:
-            x = functional.layer_norm(x + block(x), [width], scale, shift, epsilon)
-    return x

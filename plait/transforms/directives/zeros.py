@@ -231,10 +231,8 @@ class _Phases:
         return self._made(part, self._sizes, spatial, update, terms, identity("addf", term.type))
 
     def dense(self) -> Expr:
-        factor, shape = (
-            self._sparse.factor,
-            self._program.buffers[self._sparse.factor.attribute].shape,
-        )
+        factor = self._sparse.factor
+        shape = self._program.buffers[factor.attribute].shape
         sizes = {f"{factor.attribute}/{dimension}": size for dimension, size in enumerate(shape)}
         axes, limits = list(sizes), []
         cell = [Affine.of(axis) for axis in axes]
