@@ -45,6 +45,9 @@ _LONG = 24
 _TURNED = 64, 256
 """A tile of a transposition, whose two sides then touch few pages."""
 
+_TURNED_SMALL = 128, 64
+"""The same, for a second-level cache of less than a megabyte."""
+
 _TURNED_STREAMING = 512, 32
 """Streamed lines may go anywhere, so such a tile reads a few long rows."""
 
@@ -176,7 +179,9 @@ class Group(Members):
 
     @property
     def _turned_tile(self) -> tuple[int, int]:
-        return _TURNED_STREAMING if self._streams else _TURNED
+        if self._streams:
+            return _TURNED_STREAMING
+        return _TURNED if self.write.target.l2_bytes >= 1 << 20 else _TURNED_SMALL
 
     def _slides_along(self, axis: str) -> bool:
         """Whether the members are a few stencils, whose last rows the next can reuse."""
