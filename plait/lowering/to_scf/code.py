@@ -177,7 +177,8 @@ class Code(Builder):
         constraint = normalized(constraint)
         key = ("holds", constraint)
         if key not in scope.values:
-            if scope.lanes and constraint.coefficient(LANE) and constraint.is_linear_in(LANE):
+            is_prefix = constraint.coefficient(LANE) and constraint.is_linear_in(LANE)
+            if scope.lanes and is_prefix and _has_floor(constraint.without(LANE), scope):
                 is_lower, bound = solved_for(constraint, LANE)
                 count = self.affine(bound if is_lower else bound + 1, scope)
                 test = self.value(
@@ -186,8 +187,9 @@ class Code(Builder):
                 if is_lower:
                     test = self.negated(test)
             else:
-                operands = self.affine(constraint, scope), self.number(0)
-                test = self.apply("arith.cmpi", operands, "i1", "sge")
+                left, predicate, right = _comparison(constraint, scope)
+                operands = self.affine(left, scope), self.affine(right, scope)
+                test = self.apply("arith.cmpi", operands, "i1", predicate)
             scope.values[key] = test
         return self.local(scope.values[key])
 
@@ -223,6 +225,24 @@ class Code(Builder):
         with self.at(body):
             yield body.args[0]
             self.op("scf.yield")
+
+
+def _has_floor(expression: Affine, scope: Scope) -> bool:
+    """Counters and sizes have one. An index from data may be at either end of its range."""
+    return all(scope.facts.proves(Affine.of(name) + (1 << 56)) for name in expression.variables)
+
+
+def _comparison(constraint: Affine, scope: Scope) -> tuple[Affine, str, Affine]:
+    """An index from data stands alone on its side, since a difference with it could wrap."""
+    if _has_floor(constraint, scope):
+        return constraint, "sge", Affine(0)
+    left = Affine(0, tuple(term for term in constraint.terms if term[1] > 0))
+    right, constant = left - Affine(0, constraint.terms), constraint.constant
+    if constant == -1:
+        return left, "sgt", right
+    if _has_floor(left, scope):
+        return left + constant, "sge", right
+    return left, "sge", right - constant
 
 
 def _fits_32_bits(expression: Affine, scope: Scope) -> bool:
