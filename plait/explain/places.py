@@ -10,7 +10,6 @@ from plait.dialects.scalars import numpy_type
 from plait.lowering.load_time import phases
 from plait.lowering.to_scf.code import Code
 from plait.lowering.to_scf.loops import row_padding, strip_width
-from plait.lowering.to_scf.partition import WIDEST_VECTOR
 from plait.nest.affine import Affine
 from plait.nest.facts import Facts
 from plait.nest.listing import argument_sizes
@@ -18,6 +17,7 @@ from plait.nest.notation import Notation
 from plait.nest.storage import static_size, storage_shape
 from plait.nest.tree import Alloc, Body, Loop, Path, Program, Stage, walk
 from plait.targets import CpuTarget
+from plait.targets.cpu import WIDEST_VECTOR
 from plait.transforms.launches import Plan
 
 

@@ -14,6 +14,9 @@ from plait.support.errors import TargetError
 
 LINE_BYTES, PAGE_BYTES = 64, 4096
 
+WIDEST_VECTOR = 64
+"""A longer vector loop runs in strips of the processor's own width."""
+
 WIDEST_TRANSPOSITION = 32
 """The most lanes that are transposed in registers."""
 

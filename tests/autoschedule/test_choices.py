@@ -178,9 +178,9 @@ def test_a_skinny_product_streams_its_large_operand_in_runs(target, run):
 
 
 @pytest.mark.parametrize(
-    "stride, target, peels", [(2, AVX2, True), (1, AVX2, False), (2, AVX512, False)]
+    "stride, target, peels", [(2, AVX2, True), (1, AVX2, True), (2, AVX512, False)]
 )
-def test_the_edges_of_a_strided_padded_window_are_peeled(stride, target, peels):
+def test_the_edges_of_a_padded_window_are_peeled_where_masks_are_slow(stride, target, peels):
     x, k = te.placeholder((5, 299), name="x"), te.reduce_axis((0, 3), name="k")
     padded = te.compute(
         (5, 301), lambda i, j: te.if_then_else((j >= 1) & (j < 300), x[i, j - 1], 0.0), name="p"

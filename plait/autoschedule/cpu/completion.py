@@ -12,7 +12,7 @@ from plait.autoschedule.cpu.writer import CpuWriter
 from plait.autoschedule.survey import Survey
 from plait.nest.affine import Affine
 from plait.nest.tree import Loop, Node, Stage, walk
-from plait.transforms.directives.lookup import Placed, placed_stages
+from plait.transforms.directives.lookup import Placed, find_stage, placed_stages
 
 
 def complete(write: CpuWriter, root: Node) -> None:
@@ -72,6 +72,11 @@ def complete(write: CpuWriter, root: Node) -> None:
             elif about:
                 reason = "the schedule vectorizes or unrolls it"
                 write.remark(about, f"not threaded along {names[loop][0]}: {reason}")
+    for loop in (loop for loop in kinds if kinds[loop] == "vector" != loop.kind):
+        placed = find_stage(write.program, names[loop][1].stage.name)
+        lanes = next(each for each in placed.loops if each.kind == "vector")
+        cost = sum(Survey(each, write.program).cost for each in lanes.stages)
+        write.attempt(write.narrow, placed.name_of(lanes), cost)
 
 
 def _in_chunks(write: CpuWriter, name: str, trips: int) -> None:

@@ -19,7 +19,7 @@ from plait.autoschedule.cpu.inner import (
     vectorize_with_window,
 )
 from plait.autoschedule.cpu.streaming import streams
-from plait.autoschedule.cpu.windows import JAM, WINDOW, sharing_axis
+from plait.autoschedule.cpu.windows import JAM, WINDOW, axis_of_rows, sharing_axes
 from plait.autoschedule.cpu.writer import PARALLEL_WORK, CpuWriter
 from plait.autoschedule.members import Follows, Members
 from plait.autoschedule.survey import Survey, elements, rounded_up
@@ -243,6 +243,13 @@ class Group(Members):
         write, root, extents, everyone = self.write, self.root, self.root.extents, self.everyone
         usable = self._axes_to_cut(work)
         most = _TILE_WORK * 16 if not self.members else _TILE_WORK
+        sharing = [
+            axis
+            for axis in usable
+            if any(sharing_axes(s, [self.follows[s.stage][axis].axis]) for s in everyone)
+        ]
+        if (rows := axis_of_rows(write, root.stage, sharing)) and rows != sharing[-1]:
+            usable = usable[: usable.index(rows) + 1]
         deepest = write.choose(
             root.stage, "axes that tiles cut", len(usable), range(1, len(usable))
         )
@@ -250,8 +257,7 @@ class Group(Members):
             slices = prod(extents[a] for a in usable[: usable.index(axis) + 1])
             wanted = min(most, work // (8 * write.target.cores)) if threads else most
             size = max(1, self._size_for_halo(axis, slices), wanted * slices // max(work, 1))
-            shares = (sharing_axis(s, [self.follows[s.stage][axis].axis]) for s in everyone)
-            if any(shares):
+            if axis in sharing:
                 size = rounded_up(size, JAM)
             if any(runs_down_columns(s, self.follows[s.stage][axis].axis) for s in everyone):
                 size = max(size, share_of_row(write, extents[axis], 4))

@@ -8,13 +8,16 @@ from math import prod
 from plait.autoschedule.cpu.turning import STRIP, joined_runs, strip_of, transpose, turning_axis
 from plait.autoschedule.cpu.windows import (
     WINDOW,
+    axis_of_rows,
     is_box_window,
+    is_padded_along,
     is_window,
     jammed,
-    sharing_axis,
+    sharing_axes,
     sharing_indices,
+    term_across_rows,
 )
-from plait.autoschedule.cpu.writer import CpuWriter
+from plait.autoschedule.cpu.writer import LONG_BODY, CpuWriter
 from plait.autoschedule.survey import Survey, elements, rounded_up, sole_dimension
 from plait.nest.reductions import combiners
 from plait.nest.tree import Access
@@ -24,8 +27,8 @@ from plait.targets.cpu import PAGE_BYTES
 _REREADS = 256
 """Reads of each element at which copying a table, one element at a time, costs next to nothing."""
 
-_LONG_CHAIN = range(16, 129)
-"""Operations for each element: from one math function, to as many as LLVM repeats quickly."""
+_LONG_CHAIN = range(16, LONG_BODY + 1)
+"""Operations for each element, from those of one math function."""
 
 _LONG_SUM = 256
 """From this many terms, a float reduction that is kept in order is worth a remark."""
@@ -115,9 +118,10 @@ def vectorize_map(
     axis = write.cheapest(stage, "lanes", axes, price)
     write.order(stage.name, [loops[each] for each in axes])
     others = [each for each in axes if each != axis]
+    shared = axis_of_rows(write, stage, sharing_axes(survey, others))
     if turning := turning_axes(axis):
         transpose(write, survey, loops, extents, axis, turning)
-    elif shared := sharing_axis(survey, others) or sharing_indices(survey, axis, others):
+    elif shared := shared or sharing_indices(survey, axis, others):
         [rows] = jammed(write, stage, shared, loops, extents)
         write.order(stage.name, [loops[axis], rows])
         write("vectorize", loops[axis])
@@ -131,6 +135,7 @@ def vectorize_map(
             width = write.choose(stage, "vector width", write.several_vectors, widths, True)
             lanes = write("split", lanes, width)[1]
         write("vectorize", lanes)
+        write.narrow(lanes, survey.cost)
 
 
 def _waits_on_itself(
@@ -250,7 +255,8 @@ def vectorize_reduction(
     if extents[axis] > width or survey.static[axis] is None:
         strips, lanes = write("split", lanes, width)
     others = [each for each in axes if each != axis and is_box_window(survey) and not turning]
-    rows = jammed(write, stage, sharing_axis(survey, others), loops, extents)
+    shared = axis_of_rows(write, stage, sharing_axes(survey, others))
+    rows = jammed(write, stage, shared, loops, extents)
     unrolled = [loops[term] for term in survey.long(stage.reduction)] if unrolls else []
     if turning and not unrolls:
         last = write.joined(terms[-len(run) :])
@@ -261,18 +267,15 @@ def vectorize_reduction(
     write("vectorize", lanes)
     for loop in (*rows, *unrolled):
         write("unroll", loop)
-    if strips and unrolls and _is_padded_along(survey, axis, extents[axis]):
-        # The first and last vectors get constant masks, which a strided load need not shuffle.
-        is_strided = any(survey.stride(access, axis) > 1 for access in survey.loads)
-        pays = is_strided and not write.target.has_masks
-        if write.whether(stage, "peeling the edges", pays, True):
-            write("peel", strips, 1, 1)
+    if strips and unrolls and _peels_edges(write, survey, axis, extents[axis]):
+        write("peel", strips, 1, 1)
 
 
-def _is_padded_along(survey: Survey, axis: str, extent: int) -> bool:
-    """Whether loads test the axis, of which each trip around has all of a constant extent."""
-    tests = (test for access in survey.loads for test in access.conditions)
-    return survey.static[axis] == extent and any(axis in test.variables for test in tests)
+def _peels_edges(write: CpuWriter, window: Survey, axis: str, extent: int) -> bool:
+    """Run apart, the first and last vectors of a padded row get constant masks."""
+    return is_padded_along(window, axis, extent) and write.whether(
+        window.stage, "peeling the edges", not write.target.has_masks, True
+    )
 
 
 def _terms_price(write: CpuWriter, survey: Survey, axis: str) -> float:
@@ -306,16 +309,26 @@ def vectorize_with_window(
         return (moving + survey.cost) / _filled(extents[axis], write.lanes)
 
     axis = write.cheapest(stage, "lanes", axes, price)
-    shared = sharing_axis(window, [own[each] for each in axes if each != axis])
+    sharing = sharing_axes(window, [own[each] for each in axes if each != axis])
+    shared = axis_of_rows(write, stage, [moved_by[each] for each in sharing])
     write.order(stage.name, [loops[each] for each in axes])
-    rows = jammed(write, stage, shared and moved_by[shared], loops, extents)
+    rows = jammed(write, stage, shared, loops, extents)
     write.order(stage.name, [loops[axis], *rows])
-    write("compute_at", window.stage.name, [loops[axis], *rows][-1])
+    strips, lanes = None, loops[axis]
+    if extents[axis] > write.lanes and _peels_edges(write, window, own[axis], extents[axis]):
+        strips, lanes = write("split", lanes, write.lanes)
+    write("compute_at", window.stage.name, [lanes, *rows][-1])
     _repack(write, window, own[axis])
     terms = write.loops(window.stage.name)
     for loop in (*rows, *(terms[term] for term in window.long(window.stage.reduction))):
         write("unroll", loop)
-    write("vectorize", loops[axis])
+    term = shared and term_across_rows(window, own[shared])
+    if term and write.whether(window.stage, "sharing rows' partial results", True, True):
+        write("rfactor", terms[term])
+        write("unroll", terms[term])
+    write("vectorize", lanes)
+    if strips:
+        write("peel", strips, 1, 1)
 
 
 def vectorize_stage(

@@ -65,11 +65,36 @@ def masks_often(padding: Survey, window: Survey, lanes: int) -> bool:
     return has_padded_rows and padding.extents[last] <= lanes * (4 if is_plain else 32)
 
 
-def sharing_axis(survey: Survey, candidates: Sequence[str]) -> str | None:
-    """The last of these axes along which a point loads some of what the one before it does."""
+def sharing_axes(survey: Survey, candidates: Sequence[str]) -> list[str]:
+    """Those of these axes along which a point loads some of what the one before it does."""
     if (survey.cost + 1) * survey.points(survey.stage.reduction) > _MOST_OPERATIONS:
+        return []
+    return [axis for axis in candidates if _overlaps(survey, axis)]
+
+
+def axis_of_rows(write: Writer, stage: Stage, sharing: Sequence[str]) -> str | None:
+    """The one along which rows are taken together: the last, unless a search says otherwise."""
+    return write.cheapest(stage, "rows along", sharing, lambda _: 1) if sharing else None
+
+
+def term_across_rows(window: Survey, axis: str) -> str | None:
+    """The term that picks a row of the window, if a row's partial result is the same for each point
+    of the axis that takes it in. That is so in a pool, and not where there are weights."""
+    terms = window.long(window.stage.reduction)
+    positions = [each for access in window.loads for each in (*access.indices, *access.conditions)]
+    if len(terms) < 2 or None in positions or not window.may_regroup:
         return None
-    return next((axis for axis in reversed(candidates) if _overlaps(survey, axis)), None)
+
+    def moved_by(variable: str) -> list[bool]:
+        return [variable in position.variables for position in positions if position]
+
+    return next((term for term in terms if moved_by(term) == moved_by(axis)), None)
+
+
+def is_padded_along(survey: Survey, axis: str, extent: int) -> bool:
+    """Whether loads test the axis, of which each trip around has all of a constant extent."""
+    tests = (test for access in survey.loads for test in access.conditions)
+    return survey.static[axis] == extent and any(axis in test.variables for test in tests)
 
 
 def sharing_indices(survey: Survey, lane_axis: str, others: Sequence[str]) -> str | None:

@@ -13,10 +13,14 @@ from plait.autoschedule.writer import Writer
 from plait.nest.constants import constant_buffers
 from plait.nest.tree import Stage
 from plait.targets import CpuTarget
+from plait.targets.cpu import WIDEST_VECTOR
 from plait.transforms.directives import Scheduling
 
 PARALLEL_WORK = 60_000
 """Scalar operations below which starting threads costs more than it saves."""
+
+LONG_BODY = 128
+"""As many operations for each element as LLVM repeats quickly."""
 
 _SURELY = 64
 """With this many times the work, there is no doubt that threads pay."""
@@ -96,6 +100,12 @@ class CpuWriter(Writer):
         """Into how many parts to cut each of so many tasks, for the cores to finish together."""
         cores = self.target.cores
         return 1 if self.block or tasks % cores == 0 else -(-_TASKS_EACH * cores // tasks)
+
+    def narrow(self, loop: str, cost: int) -> None:
+        """A short vector loop is one vector. Cut it into strips if the values of a long body would
+        then spill from the registers, which is also slow to compile."""
+        if cost > LONG_BODY and self.several_vectors < self.trips(loop) <= WIDEST_VECTOR:
+            self("split", loop, self.several_vectors)
 
     def spread(self, loops: Sequence[str]) -> str:
         """Run adjacent loops on all the cores, as one. Returns its name."""

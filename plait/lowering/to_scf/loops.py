@@ -20,13 +20,7 @@ from plait.lowering.to_scf.code import Code, width_of
 from plait.lowering.to_scf.digits import in_digits
 from plait.lowering.to_scf.lane_reductions import CHAINS, folds_across_lanes, reduce_across_lanes
 from plait.lowering.to_scf.memory import Place, allocate, write
-from plait.lowering.to_scf.partition import (
-    WIDEST_VECTOR,
-    peeled_parts,
-    steady_lanes,
-    steady_state,
-    tested_atoms,
-)
+from plait.lowering.to_scf.partition import peeled_parts, steady_lanes, steady_state, tested_atoms
 from plait.lowering.to_scf.prefetches import emit_prefetches
 from plait.lowering.to_scf.reloads import hoist_reloads
 from plait.lowering.to_scf.scope import LANE, Emit, Lanes, Scope, Storage, up_to
@@ -39,6 +33,7 @@ from plait.nest.projection import Bounds, range_of
 from plait.nest.storage import storage_shape
 from plait.nest.tree import Alloc, Body, Case, If, Let, Loop, Node, Program, Stage, While, walk
 from plait.targets import CpuTarget, Target
+from plait.targets.cpu import WIDEST_VECTOR
 
 _MOST_DETOURS = 2
 """Past this many choices of the general version, a body is not versioned again."""

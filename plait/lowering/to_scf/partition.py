@@ -15,9 +15,7 @@ from plait.lowering.to_scf.scope import Scope
 from plait.nest.affine import Affine, Atom, normalized
 from plait.nest.expr import conjuncts, postorder
 from plait.nest.tree import Body, Let, Loop, LoopKind, Node, Range, Stage
-
-WIDEST_VECTOR = 64
-"""A longer vector loop runs in strips of the processor's own width."""
+from plait.targets.cpu import WIDEST_VECTOR
 
 _WINDOW = 16
 """A padding test is moved out of a serial loop of up to this many trips."""
@@ -91,7 +89,7 @@ def _wishes(body: Iterable[Node], scope: Scope) -> list[_Wish]:
     for node in body:
         if isinstance(node, Stage):
             found += _stage_wishes(node, scope)
-        elif isinstance(node, Loop) and not any(node.peeled):
+        elif isinstance(node, Loop):
             found += _loop_wishes(node, 0, scope)
         elif isinstance(node, Let):
             defined.add(node.symbol)
@@ -121,7 +119,8 @@ def _loop_wishes(loop: Loop, depth: int, scope: Scope) -> Iterator[_Wish]:
         yield from _wishes(loop.body, scope)
         return
     variable, bounds = loop.ranges[depth].variable, scope.bounds(loop.ranges[depth])
-    start, count = bounds.span(scope.facts) or (None, 0)
+    # A peeled loop has its own way with the trips at its ends.
+    start, count = (not any(loop.peeled) and bounds.span(scope.facts)) or (None, 0)
     is_vector = loop.kind == "vector" and count <= WIDEST_VECTOR
     whole = loop.kind == "unroll" or is_vector or loop.on_threads
     if start and whole and count > 1:

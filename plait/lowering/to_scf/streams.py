@@ -14,14 +14,13 @@ from xdsl.ir import SSAValue
 from plait.dialects.scalars import numpy_type
 from plait.lowering.to_scf.code import Code
 from plait.lowering.to_scf.memory import Place, allocate
-from plait.lowering.to_scf.partition import WIDEST_VECTOR
 from plait.lowering.to_scf.scope import Scope, Storage, Stream
 from plait.nest.affine import Affine
 from plait.nest.expr import index, postorder
 from plait.nest.projection import Bounds
 from plait.nest.tree import Body, Loop, Stage
 from plait.targets import CpuTarget
-from plait.targets.cpu import LINE_BYTES
+from plait.targets.cpu import LINE_BYTES, WIDEST_VECTOR
 
 _FRACTION = 256
 """A cursor counts in parts of a cell, since a trip's share may be less than one."""
