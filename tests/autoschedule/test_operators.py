@@ -1,7 +1,10 @@
 """Plans for the operators around a model's products: pools, grouped and depthwise windows."""
 
+from functools import reduce
+
+import numpy as np
 import pytest
-from samples import AVX2, AVX512, ZEN, dense, scheduled
+from samples import AVX2, AVX512, ZEN, dense, normal, scheduled
 
 import plait
 from plait import te
@@ -76,7 +79,7 @@ def test_the_weights_of_a_grouped_convolution_are_packed(each):
     scheduled(module)
 
 
-def depthwise(side, taps):
+def depthwise(side, taps, is_weighted=True, has_epilogue=False):
     x, w = te.placeholder((6, side, side), name="x"), te.placeholder((6, taps, taps), name="w")
     i, j, lead = te.reduce_axis((0, taps), name="i"), te.reduce_axis((0, taps), name="j"), taps // 2
 
@@ -87,9 +90,53 @@ def depthwise(side, taps):
     padded = te.compute((6, side + taps - 1, side + taps - 1), cell, name="padded")
 
     def result(c, row, column):
-        return te.sum(padded[c, row + i, column + j] * w[c, i, j], axis=[i, j])
+        term = padded[c, row + i, column + j]
+        return te.sum(term * w[c, i, j] if is_weighted else term, axis=[i, j])
 
-    return te.module([x, w], [te.compute(x.shape, result, name="y")])
+    y = te.compute(x.shape, result, name="y")
+    halved = te.compute(x.shape, lambda c, row, column: y[c, row, column] / 2, name="halved")
+    return te.module([x, w], [halved if has_epilogue else y])
+
+
+@pytest.mark.parametrize("side", [9, 37, 72])
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_the_points_of_a_relaxed_pool_share_the_sums_of_rows(side, is_weighted):
+    module = depthwise(side, 3, is_weighted, has_epilogue=True)
+    assert "sched.rfactor" not in scheduled(module).schedule
+    kernel, inputs = (
+        plait.compile(module, numerics="relaxed"),
+        (normal(6, side, side), normal(6, 3, 3)),
+    )
+    assert kernel.report.reordered == ["y"] * (not is_weighted)
+    np.testing.assert_allclose(kernel(*inputs), plait.interpret(module)(*inputs), atol=1e-5)
+
+
+def test_a_window_with_an_epilogue_has_no_masks_between_its_edges():
+    kernel = plait.compile(depthwise(72, 3, has_epilogue=True), target=AVX2)
+    assert 'sched.peel "halved.column.outer", 1, 1' in kernel.schedule
+    loops = kernel.source("mlir").split("scf.for")
+    assert any("vector.load" in loop and "masked" not in loop for loop in loops)
+
+
+def product(rows, columns, terms):
+    x, w = te.placeholder((rows, terms), name="x"), te.placeholder((terms, columns), name="w")
+    k = te.reduce_axis((0, terms), name="k")
+    y = te.compute((rows, columns), lambda i, j: te.sum(x[i, k] * w[k, j], axis=k), name="y")
+    return te.module([x, w], [y])
+
+
+@pytest.mark.parametrize("rows, is_reread", [(3, False), (13, True)])
+def test_the_next_run_is_fetched_while_a_skinny_product_rereads_this_one(rows, is_reread):
+    module = product(rows, 1100, 301)
+    schedule = schedule_of(module, ZEN)
+    assert ('sched.prefetch "w", "y.k.outer", 1' in schedule) == is_reread
+    assert schedule.count("sched.cache_write") == 1 + is_reread
+    scheduled(module)
+
+
+@pytest.mark.parametrize("columns, lanes", [(2040, "i"), (2048, "j")])
+def test_a_tile_does_not_broadcast_down_columns_whose_cells_are_pages_apart(columns, lanes):
+    assert f'sched.vectorize "y.{lanes}.' in schedule_of(product(48, columns, 2048), ZEN)
 
 
 @pytest.mark.parametrize(
@@ -119,4 +166,18 @@ def test_a_long_chain_of_arithmetic_takes_several_vectors_of_a_long_row(shape, t
     module = te.module([x], [te.compute(shape, lambda i, j: te.tanh(x[i, j]), name="y")])
     splits = [line for line in schedule_of(module, target).splitlines() if "sched.split" in line]
     assert splits == [f'sched.split "y.j", {width}'] * bool(width)
+    scheduled(module)
+
+
+@pytest.mark.parametrize("steps, is_cut", [(20, False), (100, True)])
+@pytest.mark.parametrize("is_explicit", [False, True])
+def test_a_long_body_is_not_one_vector_of_many_registers(steps, is_cut, is_explicit):
+    x = te.placeholder((60,), name="x")
+    y = te.compute((60,), lambda i: reduce(lambda v, _: v * 0.5 + x[i], range(steps), x[i]))
+    loop = f"""func.func @main(%x: memref<60xf32>) {{ affine.for %i = 0 to 60 {{
+      %v0 = affine.load %x[%i] : memref<60xf32>
+      {" ".join(f"%v{n + 1} = arith.addf %v{n}, %v0 : f32" for n in range(2 * steps))}
+      affine.store %v{2 * steps}, %x[%i] : memref<60xf32> }} return }}"""
+    module = loop if is_explicit else te.module([x], [y])
+    assert ("vector<64xf32>" not in plait.compile(module, target=AVX2).source("mlir")) == is_cut
     scheduled(module)

@@ -123,6 +123,12 @@ class Contraction:
         return self._streams_rows and self.write.target.vector_registers <= 16
 
     @property
+    def _rereads_runs(self) -> bool:
+        """Memory then idles during all of a run's sweeps but the first."""
+        has_tiles = self.survey.points(self.tile.row_axes) > self.tile.rows
+        return self._sweeps_runs and has_tiles and self.survey.is_static
+
+    @property
     def _is_shallow(self) -> bool:
         """Whether so few terms make so large a result that it had best be written row by row."""
         survey, axis, room = self.survey, self.tile.lane_axis, self.write.target.l2_bytes
@@ -170,8 +176,10 @@ class Contraction:
 
         # With the lanes across the result's rows, a block is turned on its way out.
         turned, result = tile.lane_axis != long[-1], stage.stores[0].buffer
+        is_copied = not self.epilogue and (turned or self._keeps_block_apart)
+        if is_copied:
+            result = write("cache_write", self.name, block)
         if turned:
-            result = result if self.epilogue else write("cache_write", self.name, block)
             write.put_last(result, stage.spatial.index(tile.lane_axis))
         self.places = {"task": task, "block": block}
         run = self._tile_for_registers(loops)
@@ -183,15 +191,24 @@ class Contraction:
             if is_static and write.whether(stage, "prefetching panels", self._streams_panels):
                 source = packed if self.packed_ahead else tile.operand.buffer
                 write("prefetch", source, run or task, 1)
+        elif run and write.whether(stage, "prefetching runs", self._rereads_runs):
+            write("prefetch", tile.operand.buffer, run, 1)
         if self.epilogue:
             reader, axes = self.epilogue
             extents = {axes[axis]: self.block[axis] for axis in axes}
             names = {axes[axis]: loop for axis, loop in inside.items()}
             vectorize_map(write, write.survey(reader.stage.name), names, extents)
-        elif turned:
+        elif is_copied:
             back = write.survey(result)
             extents = dict(zip(back.stage.axes, map(self.block.__getitem__, stage.spatial)))
             vectorize_map(write, back, write.loops(result), extents)
+
+    @property
+    def _keeps_block_apart(self) -> bool:
+        """Each run goes over all of a block's sums again. In the result, their rows may lie whole
+        pages apart, and so push each other out of the cache."""
+        stage = self.survey.stage
+        return bool(self.run) and self.write.whether(stage, "a block apart", self._rereads_runs)
 
     @property
     def _broadcast(self) -> Access | None:

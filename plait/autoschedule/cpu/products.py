@@ -37,6 +37,9 @@ _MOST_ROWS = 14
 _WAYS = 8
 """The first cache holds this many lines that have the same place in their pages."""
 
+_DEEP = 256
+"""The second cache holds fewer lines than this that have the same place in their pages."""
+
 _OFFERED = 12
 """How many shapes of tile a search is offered, the cheapest first."""
 
@@ -128,6 +131,8 @@ def _tiles(
         row_axes = tuple(axis for axis in spatial if axis not in wide.variables)
         loads = [a for a in survey.loads if a.buffer in wide.reads]
         across = [axis for axis in spatial if axis not in narrow.variables]
+        # A pointwise convolution is slower still with its lanes the other way.
+        thrashing = 1.5 if len(row_axes) == 1 and _terms_collide(survey, narrow) else 1
         for axis, contrary in product(across, (False, True)[: 1 + unusual]):
             operand = max(loads, key=lambda a: (_moves(a, axis), len(a.indices)))
             stride, fixed = survey.stride(operand, axis), operand.buffer in constants
@@ -160,6 +165,7 @@ def _tiles(
                         for down, r in _pieces(length, rows)
                     )
                     far = 1.0 if row_axis in (None, *row_axes[-1:]) else 1.1
+                    far *= thrashing
                     cycles = around + others * (reuse // length) * (depth + 8) * step * far
                     yield Tile(
                         axis, row_axis, lanes, vectors, rows, row_axes, operand, packed, cycles
@@ -183,10 +189,16 @@ def _moves(access: Access, axis: str) -> bool:
 
 
 def _rows_collide(survey: Survey, narrow: Expr, axis: str | None) -> bool:
-    """Whether the rows that a tile broadcasts from are whole pages apart."""
+    """Whether the elements that a tile broadcasts are whole pages apart along an axis."""
     loads = (access for access in survey.loads if access.buffer in narrow.reads)
     apart = (survey.stride(access, axis) * survey.bytes_each(access) for access in loads if axis)
     return survey.is_static and any(step and step % PAGE_BYTES == 0 for step in apart)
+
+
+def _terms_collide(survey: Survey, narrow: Expr) -> bool:
+    """Whether a tile's lines have left the second cache before the next tile reads on in them."""
+    last = survey.long(survey.stage.reduction)[-1:]
+    return any(survey.extents[t] >= _DEEP and _rows_collide(survey, narrow, t) for t in last)
 
 
 def _shapes(target: CpuTarget, most_vectors: int, most_rows: int) -> Iterator[tuple[int, int]]:
