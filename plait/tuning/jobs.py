@@ -130,6 +130,13 @@ def duel(data: bytes, automatic: bytes, contenders: Sequence[bytes]) -> list[lis
     return _in_turns(bench, codes, 11, 301, 0.75 * len(codes), is_settled)
 
 
+def heat(
+    data: bytes, automatic: bytes, rivals: Sequence[bytes], seconds: float
+) -> list[list[float]]:
+    """The same for rivals that have had their duels, and for so many seconds."""
+    return _in_turns(_bench(data, automatic), [automatic, *rivals], 3, 1001, seconds)
+
+
 def _in_turns(
     bench: _Bench,
     codes: Sequence[bytes],

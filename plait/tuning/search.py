@@ -1,7 +1,8 @@
 """Spends a budget on a program's kernels, in rounds on each machine.
 
 A round compiles a candidate in each of a machine's processes, and then times them one by one with
-the others idle. One that seems to win is timed afresh against the automatic schedule.
+the others idle. One that seems to win is timed afresh against the automatic schedule. At the end
+the best few meet in a heat.
 """
 
 from __future__ import annotations
@@ -36,6 +37,9 @@ _TICK_SECONDS = 0.25
 _ABSENT_SECONDS = 10
 """How long a machine has to come back, once it has no workers."""
 
+_HEATS, _LONGEST_HEAT = 0.07, 5
+"""The share of the budget that is kept for heats, and the seconds for one."""
+
 _UNTIMED = 4
 """An estimate can be this many times too low, so a kernel that is not timed counts for more."""
 
@@ -57,7 +61,7 @@ class Search:
         self._start = monotonic()
         self._exhausted: set[Study] = set()
         self._unconfirmed: list[Study] = []
-        """Those whose winners have not had their last timing."""
+        """Those whose winners and finalists have not had their last timing."""
         self._ratios: list[dict[Study, float]] = []
         """Of the winners, before the first trial and after each."""
         self.warnings: list[Diagnostic] = []
@@ -92,20 +96,20 @@ class Search:
 
     def status(self) -> Status:
         with self._lock:
-            ranked = sorted(self._studies, key=lambda s: -s.count * (s.seconds or 0))
+            ranked = sorted(self._studies, key=_total, reverse=True)
             return Status(tuple(map(_finding, ranked)), max(self._left(), 0))
 
     def history(self) -> list[float]:
-        timed = {study: study.count * (study.seconds or 0) for study in self._studies}
+        timed = {study: _total(study) for study in self._studies}
         return [sum(time * each.get(s, 1) for s, time in timed.items()) for each in self._ratios]
 
     def _left(self, share: float = 1) -> float:
         return self._start + share * self._budget - monotonic()
 
     def _left_to_search(self) -> float:
-        """The rest is for timing the winners a last time."""
-        winners = (study for study in self._studies if study.best)
-        needed = sum(max(0.4, 50 * (study.seconds or 0)) for study in winners)
+        """The rest is for the heats, and for timing the winners a last time."""
+        heats = sum(_LONGEST_HEAT for study in self._studies if len(study.finalists) > 1)
+        needed = _confirming(self._unconfirmed) + min(heats, _HEATS * self._budget)
         return self._left() - min(needed, 0.15 * self._budget)
 
     def _serve(self, machine: Machine) -> None:
@@ -252,6 +256,8 @@ class Search:
             trial = challenger.trial._replace(ratio=overall.value)
             study.trials = [trial if each is challenger.trial else each for each in study.trials]
             self._model.learn(study.key.kernel, study.points, trial.recipe, trial.ratio)
+            if study.shortlist(Best(trial, challenger.code)) and study not in self._unconfirmed:
+                self._unconfirmed.append(study)
             if study.best is holder and overall.is_faster and lead.logarithm < -lead.error:
                 self._crown(study, Best(trial, challenger.code))
 
@@ -261,25 +267,38 @@ class Search:
             with self._lock:
                 if not self._unconfirmed:
                     return
-                study = max(self._unconfirmed, key=lambda s: s.count * (s.seconds or 0))
+                study = max(self._unconfirmed, key=_total)
+                share = _total(study) / sum(map(_total, self._unconfirmed))
+                spare = share * (self._left() - _confirming(self._unconfirmed))
                 self._unconfirmed.remove(study)
-                best = study.best
-            if best is None:
-                continue
             try:
-                arguments = 2 * self._timing_limit(study), jobs.duel, study.automatic, [best.code]
-                automatic, times = self._call(_first_slot(machine), study, *arguments)
+                slot = _first_slot(machine)
+                if best := self._heat(slot, study, min(spare, _LONGEST_HEAT)):
+                    self._confirm(slot, study, best)
             except Lost:
                 return
             except Failed:
                 self._crown(study, None)
-                continue
-            ratio = Ratio.of(times, automatic)
-            with self._lock:
-                study.seconds = median(automatic)
-                confirmed = Best(best.trial._replace(ratio=ratio.value), best.code)
-                self._crown(study, confirmed if ratio.is_faster else None)
-                self._unconfirmed = [each for each in self._unconfirmed if each is not study]
+
+    def _heat(self, slot: Slot, study: Study, seconds: float) -> Best | None:
+        """The fastest of the finalists. They were timed at different moments, and a machine's
+        speed drifts, so that the winner so far is often not the best of them."""
+        rivals = list({each.code: each for each in (*study.finalists, study.best) if each}.values())
+        if len(rivals) < 2 or seconds < len(rivals) * _confirming([study]) / 2:
+            return study.best
+        arguments = jobs.heat, study.automatic, [each.code for each in rivals], seconds
+        automatic, *times = self._call(slot, study, seconds + self._timing_limit(study), *arguments)
+        return min(zip(rivals, times), key=lambda pair: Ratio.of(pair[1], automatic))[0]
+
+    def _confirm(self, slot: Slot, study: Study, best: Best) -> None:
+        arguments = 2 * self._timing_limit(study), jobs.duel, study.automatic, [best.code]
+        automatic, times = self._call(slot, study, *arguments)
+        ratio = Ratio.of(times, automatic)
+        with self._lock:
+            study.seconds = median(automatic)
+            confirmed = Best(best.trial._replace(ratio=ratio.value), best.code)
+            self._crown(study, confirmed if ratio.is_faster else None)
+            self._unconfirmed = [each for each in self._unconfirmed if each is not study]
 
     def _timing_limit(self, study: Study) -> float:
         return 3 + study.building + 50 * (study.seconds or 0)
@@ -316,6 +335,15 @@ class Search:
 
     def _note_progress(self) -> None:
         self._ratios.append({study: study.best.ratio for study in self._studies if study.best})
+
+
+def _total(study: Study) -> float:
+    return study.count * (study.seconds or 0)
+
+
+def _confirming(studies: Sequence[Study]) -> float:
+    """The seconds that it takes to time their winners once more."""
+    return sum(max(0.4, 50 * (study.seconds or 0)) for study in studies)
 
 
 def _first_slot(machine: Machine) -> Slot:

@@ -18,6 +18,7 @@ from plait.tuning.space import digest
 from plait.tuning.subject import Subject
 
 _PARENTS = 4
+_FINALISTS = 5
 _COMPOUND = 200
 """Candidates that differ in several decisions, ranked beside all those that differ in one."""
 
@@ -57,6 +58,8 @@ class Study:
         """Its time."""
         self.best: Best | None = None
         """The winner so far, which has been faster than that by more than the noise."""
+        self.finalists: list[Best] = []
+        """The best few that have been timed afresh, the fastest first."""
         self.trials: list[Trial] = []
         self.resumed = 0
         """How many of those came from the records."""
@@ -76,6 +79,12 @@ class Study:
         self.trials.append(trial)
         self._asked.add(frozenset(trial.recipe.items()))
         self.meet(trial.script, points)
+
+    def shortlist(self, challenger: Best) -> bool:
+        """Whether it has become a finalist."""
+        ranked = sorted([*self.finalists, challenger], key=lambda each: each.ratio)
+        self.finalists = [each for each in ranked[:_FINALISTS] if each.ratio < 1]
+        return challenger in self.finalists
 
     def meet(self, script: str, points: dict[str, Point]) -> None:
         if points:

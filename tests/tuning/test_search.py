@@ -30,6 +30,10 @@ def scaled(*factors):
     ]
 
 
+def first_is_fastest(data, automatic, codes, seconds):
+    return scaled(1, 0.5, *[1] * len(codes))(data, automatic, codes)
+
+
 @pytest.fixture
 def search(monkeypatch):
     """Tunes on a machine with scripted jobs, until each kernel has offered so many candidates."""
@@ -41,7 +45,7 @@ def search(monkeypatch):
             is_spent = next(asked.setdefault(study, count())) >= candidates
             return None if is_spent else propose(study, model)
 
-        machine = Inline(**{"time_alone": lambda *_: 0.001} | instead)
+        machine = Inline(**{"time_alone": lambda *_: 0.001, "heat": first_is_fastest} | instead)
         with monkeypatch.context() as patch:
             patch.setattr(session, "LocalMachine", lambda: machine)
             patch.setattr(Study, "propose", limited)
@@ -67,6 +71,24 @@ def test_a_winner_replaces_the_automatic_schedule(search, tmp_path):
 
     again = search(dense(), 0, settings, duel=scaled(1, 0.8))
     assert again.schedule == tuned.schedule and again.kernels[0].resumed == kernel.trials
+
+
+def test_a_runner_up_that_is_faster_in_the_heat_wins(search):
+    duels, fastest = [], []
+
+    def duel(data, automatic, codes):
+        duels.append(codes)
+        return scaled(1, 0.8, 0.9)(data, automatic, codes)
+
+    def heat(data, automatic, codes, seconds):
+        fastest.append(codes[-1])
+        return scaled(1, *[0.9] * (len(codes) - 1), 0.7)(data, automatic, codes)
+
+    first = search(dense(), 3, try_out=seems_faster, duel=scaled(1, 0.8, 0.9))
+    tuned = search(dense(), 3, try_out=seems_faster, duel=duel, heat=heat)
+    assert duels[-1] == fastest != duels[0]
+    assert tuned.schedule != first.schedule
+    assert_same_bits(plait.compile(tuned), dense())
 
 
 @pytest.mark.parametrize("is_lucky_once", [False, True])
