@@ -181,3 +181,15 @@ def test_a_long_body_is_not_one_vector_of_many_registers(steps, is_cut, is_expli
     module = loop if is_explicit else te.module([x], [y])
     assert ("vector<64xf32>" not in plait.compile(module, target=AVX2).source("mlir")) == is_cut
     scheduled(module)
+
+
+@pytest.mark.parametrize("width, channels, axis", [(9, 300, "q"), (70, 300, "p"), (700, 30, "q")])
+def test_a_wide_image_of_many_channels_is_taken_several_rows_at_once(width, channels, axis):
+    x = te.placeholder((19, width + 2, channels), name="x")
+    i, j = te.reduce_axis((0, 3), name="i"), te.reduce_axis((0, 3), name="j")
+    shape = 17, width, channels
+    total = te.compute(shape, lambda p, q, c: te.sum(x[p + i, q + j, c], axis=[i, j]), name="total")
+    module = te.module([x], [te.compute(shape, lambda p, q, c: total[p, q, c] / 9, name="y")])
+    schedule = schedule_of(module, ZEN)
+    assert f'sched.unroll "y.{axis}.inner' in schedule and 'sched.split "y.c"' not in schedule
+    scheduled(module)

@@ -19,10 +19,11 @@ from plait.autoschedule.cpu.inner import (
     vectorize_with_window,
 )
 from plait.autoschedule.cpu.streaming import streams
-from plait.autoschedule.cpu.windows import JAM, WINDOW, axis_of_rows, sharing_axes
+from plait.autoschedule.cpu.windows import JAM, WINDOW, sharing_axes
 from plait.autoschedule.cpu.writer import PARALLEL_WORK, CpuWriter
 from plait.autoschedule.members import Follows, Members
 from plait.autoschedule.survey import Survey, elements, rounded_up
+from plait.nest.tree import Stage
 
 _TILE_WORK = 4096
 """Scalar operations that a tile should have at least, to hide the cost of starting it."""
@@ -54,6 +55,8 @@ _TURNED_STREAMING = 512, 32
 
 class Group(Members):
     write: CpuWriter
+    _in_registers: Stage | None = None
+    """A member that is expected to need no storage."""
 
     def objection(self, survey: Survey, follows: Mapping[str, Follows]) -> str | None:
         if not self.axes and survey.long(survey.stage.spatial) and survey.work >= PARALLEL_WORK:
@@ -69,6 +72,7 @@ class Group(Members):
         members = [member.stage.name for member in self.members]
         if self._streams:
             write("stream_stores", name)
+        self._in_registers = window[0].stage if window else None
         tile, sliding = self._cut(loops, extents)
         for member in members:
             write("compute_at", member, sliding or tile)
@@ -219,8 +223,9 @@ class Group(Members):
         if axis == last or not self.members or any(last not in f for f in self.follows.values()):
             return None
         points = prod(extents[each] for each in self.axes[self.axes.index(axis) :])
-        held = points * sum(member.bytes_each(member.stage.accesses[0]) for member in self.members)
-        pieces = -(-held // (self.write.target.l2_bytes // 4))
+        stored = (member for member in self.members if member.stage is not self._in_registers)
+        held = points * sum(member.bytes_each(member.stage.accesses[0]) for member in stored)
+        pieces = max(-(-held // (self.write.target.l2_bytes // 4)), 1)
         unit = 4 * self.write.lanes
         width = max(-(-extents[last] // (pieces * unit)), 2) * unit
         return width if max(width, 4 * unit) < extents[last] else None
@@ -248,7 +253,7 @@ class Group(Members):
             for axis in usable
             if any(sharing_axes(s, [self.follows[s.stage][axis].axis]) for s in everyone)
         ]
-        if (rows := axis_of_rows(write, root.stage, sharing)) and rows != sharing[-1]:
+        if (rows := write.axis_of_rows(root.stage.name, sharing)) and rows != sharing[-1]:
             usable = usable[: usable.index(rows) + 1]
         deepest = write.choose(
             root.stage, "axes that tiles cut", len(usable), range(1, len(usable))

@@ -8,7 +8,6 @@ from math import prod
 from plait.autoschedule.cpu.turning import STRIP, joined_runs, strip_of, transpose, turning_axis
 from plait.autoschedule.cpu.windows import (
     WINDOW,
-    axis_of_rows,
     is_box_window,
     is_padded_along,
     is_window,
@@ -118,7 +117,7 @@ def vectorize_map(
     axis = write.cheapest(stage, "lanes", axes, price)
     write.order(stage.name, [loops[each] for each in axes])
     others = [each for each in axes if each != axis]
-    shared = axis_of_rows(write, stage, sharing_axes(survey, others))
+    shared = write.axis_of_rows(stage.name, sharing_axes(survey, others))
     if turning := turning_axes(axis):
         transpose(write, survey, loops, extents, axis, turning)
     elif shared := shared or sharing_indices(survey, axis, others):
@@ -255,7 +254,7 @@ def vectorize_reduction(
     if extents[axis] > width or survey.static[axis] is None:
         strips, lanes = write("split", lanes, width)
     others = [each for each in axes if each != axis and is_box_window(survey) and not turning]
-    shared = axis_of_rows(write, stage, sharing_axes(survey, others))
+    shared = write.axis_of_rows(stage.name, sharing_axes(survey, others))
     rows = jammed(write, stage, shared, loops, extents)
     unrolled = [loops[term] for term in survey.long(stage.reduction)] if unrolls else []
     if turning and not unrolls:
@@ -310,7 +309,7 @@ def vectorize_with_window(
 
     axis = write.cheapest(stage, "lanes", axes, price)
     sharing = sharing_axes(window, [own[each] for each in axes if each != axis])
-    shared = axis_of_rows(write, stage, [moved_by[each] for each in sharing])
+    shared = write.axis_of_rows(stage.name, [moved_by[each] for each in sharing])
     write.order(stage.name, [loops[each] for each in axes])
     rows = jammed(write, stage, shared, loops, extents)
     write.order(stage.name, [loops[axis], *rows])

@@ -27,6 +27,9 @@ WINDOW = 27
 _SMALL_WINDOW = 9
 """The terms of a 3 by 3 window."""
 
+_LONG_PIXEL = 1024
+"""The bytes from which a pixel's channels are read as fast as a row."""
+
 _CHEAP_INDEX = 4
 """The operations of a look-up in a table, with a negative index counted from the end."""
 
@@ -72,9 +75,12 @@ def sharing_axes(survey: Survey, candidates: Sequence[str]) -> list[str]:
     return [axis for axis in candidates if _overlaps(survey, axis)]
 
 
-def axis_of_rows(write: Writer, stage: Stage, sharing: Sequence[str]) -> str | None:
-    """The one along which rows are taken together: the last, unless a search says otherwise."""
-    return write.cheapest(stage, "rows along", sharing, lambda _: 1) if sharing else None
+def has_far_rows(survey: Survey, outer: str, inner: str, cache_bytes: int) -> bool:
+    """Whether an image with many channels is so wide that a window's rows leave the cache before
+    the next row of results reads them again."""
+    store = survey.stores[0]
+    row, pixel = (survey.stride(store, axis) * survey.bytes_each(store) for axis in (outer, inner))
+    return survey.is_static and 8 * row > cache_bytes and pixel >= _LONG_PIXEL
 
 
 def term_across_rows(window: Survey, axis: str) -> str | None:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from plait.autoschedule.cpu.products import best_tile
-from plait.autoschedule.cpu.windows import JAM, is_box_window, masks_often
+from plait.autoschedule.cpu.windows import JAM, has_far_rows, is_box_window, masks_often
 from plait.autoschedule.survey import Survey
 from plait.autoschedule.writer import Writer
 from plait.nest.constants import constant_buffers
@@ -78,6 +78,15 @@ class CpuWriter(Writer):
             and self.unrolls(reader)
             and masks_often(padding, reader, self.lanes)
         )
+
+    def axis_of_rows(self, stage: str, sharing: Sequence[str]) -> str | None:
+        """Of the axes along which points share loads, the one to take several points of."""
+        if len(sharing) < 2:
+            return next(iter(sharing), None)
+        survey, (outer, inner) = self.survey(stage), sharing[-2:]
+        is_far = has_far_rows(survey, outer, inner, self.target.l2_bytes)
+        best = outer if is_far and not survey.stage.nontemporal else inner
+        return self.cheapest(survey.stage, "rows along", sharing, lambda a: 1 if a == best else 1.1)
 
     def threads_pay(self, work: int, about: Sequence[Stage] = ()) -> bool:
         if self.block or self.target.cores == 1:
