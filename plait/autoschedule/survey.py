@@ -15,6 +15,9 @@ from plait.nest.reductions import combiners, has_floats
 from plait.nest.storage import coordinates
 from plait.nest.tree import Access, Program, Stage
 
+SHORT_LOOP = 16
+"""A loop of so few trips may be unrolled whole, which makes constants of its indices and tests."""
+
 ASSUMED_SIZE = 509
 """Stands for a dynamic size. It is prime, so that nothing seems to divide it."""
 

@@ -193,3 +193,17 @@ def test_a_wide_image_of_many_channels_is_taken_several_rows_at_once(width, chan
     schedule = schedule_of(module, ZEN)
     assert f'sched.unroll "y.{axis}.inner' in schedule and 'sched.split "y.c"' not in schedule
     scheduled(module)
+
+
+@pytest.mark.parametrize("rows, is_unrolled", [(7, True), (40, False)])
+def test_the_few_rows_of_an_adaptive_pool_are_unrolled(rows, is_unrolled):
+    x = te.placeholder((5, 3 * rows // 2 + 1, 9), name="x")
+    i, j = te.reduce_axis((0, 2), name="i"), te.reduce_axis((0, 2), name="j")
+
+    def result(c, p, q):
+        return te.sum(x[c, 3 * p // 2 + i, q + j], axis=[i, j])
+
+    total = te.compute((5, rows, 8), result, name="total")
+    module = te.module([x], [te.compute(total.shape, lambda c, p, q: total[c, p, q] / 4, name="y")])
+    assert ('sched.unroll "y.p' in schedule_of(module)) == is_unrolled
+    scheduled(module)

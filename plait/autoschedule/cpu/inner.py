@@ -8,6 +8,7 @@ from math import prod
 from plait.autoschedule.cpu.turning import STRIP, joined_runs, strip_of, transpose, turning_axis
 from plait.autoschedule.cpu.windows import (
     WINDOW,
+    has_few_uneven_steps,
     is_box_window,
     is_padded_along,
     is_window,
@@ -328,6 +329,9 @@ def vectorize_with_window(
     write("vectorize", lanes)
     if strips:
         write("peel", strips, 1, 1)
+    around = [each for each in axes if each != axis][-1:]
+    if around and not (rows or strips) and has_few_uneven_steps(window, own[around[0]]):
+        write("unroll", loops[around[0]])
 
 
 def vectorize_stage(

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from plait.autoschedule.survey import Survey, cost
+from plait.autoschedule.survey import SHORT_LOOP, Survey, cost
 from plait.autoschedule.writer import Writer
 from plait.nest.affine import Affine
 from plait.nest.tree import Stage
@@ -95,6 +95,15 @@ def term_across_rows(window: Survey, axis: str) -> str | None:
         return [variable in position.variables for position in positions if position]
 
     return next((term for term in terms if moved_by(term) == moved_by(axis)), None)
+
+
+def has_few_uneven_steps(window: Survey, axis: str) -> bool:
+    """Whether it moves by a quotient of a short axis, as an adaptive pool does."""
+    indices = (index for access in window.loads for index in access.indices if index)
+    divided = (atom.numerator for index in indices for atom, _ in index.quotients())
+    trips, terms = window.static[axis], window.points(window.stage.reduction)
+    is_few = trips is not None and trips <= SHORT_LOOP and trips * terms <= _MOST_OPERATIONS
+    return is_few and any(axis in each.variables for each in divided)
 
 
 def is_padded_along(survey: Survey, axis: str, extent: int) -> bool:
