@@ -25,8 +25,9 @@ _COMPOUND = 200
 _PARSIMONY = 0.01
 """What each decision of a recipe has to gain, or those that do nothing would pile up."""
 
-_OPTIMISM = 1.0
-"""Standard deviations by which a candidate is taken to be better than predicted."""
+_WORTH_FINDING = 0.03
+"""The next candidate is the likeliest to gain this much. With less, a search would keep to the
+changes that it knows to be harmless, since most others are not."""
 
 
 @dataclass(frozen=True)
@@ -108,9 +109,11 @@ class Study:
             return None
         base = self.best.trial.recipe if self.best else {}
         mean, deviation = model.predict(self.key.kernel, self.points, recipes, base)
+        added = np.array([len(recipe) - len(base) for recipe in recipes]).clip(0)
+        shortfall = (mean + _PARSIMONY * added + _WORTH_FINDING) / np.maximum(deviation, 1e-9)
         # Without chance, the candidates of one batch would all probe the same doubt.
-        optimism = np.array([self._random.gauss(_OPTIMISM, 0.15) for _ in recipes])
-        chosen = recipes[int(np.argmin(mean - optimism * deviation))]
+        chance = np.array([self._random.gauss(0, 0.15) for _ in recipes])
+        chosen = recipes[int(np.argmin(shortfall + chance))]
         self._asked.add(frozenset(chosen.items()))
         return chosen
 

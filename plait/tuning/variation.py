@@ -12,7 +12,7 @@ from typing import Any
 
 from plait.autoschedule.choices import Choices, Chosen
 from plait.autoschedule.planner import Planner
-from plait.autoschedule.survey import Survey
+from plait.autoschedule.survey import SHORT_LOOP, Survey
 from plait.autoschedule.writer import Writer
 from plait.dialects.sched import Directive
 from plait.nest.tree import Loop
@@ -197,7 +197,7 @@ def _widen(write: Writer, varied: Varied, placed: Placed, target: Target) -> Non
     stage = placed.stage
     vector = next((loop for loop in placed.loops if loop.kind == "vector"), None)
     serial = next(_serial_loops(write, placed), None)
-    trips = write.trips(serial.name) if serial and serial.loop.stages == (stage,) else 1
+    trips = write.trips(serial.name) if serial and stage is serial.loop.stages[-1] else 1
     if vector and isinstance(target, CpuTarget) and stage is vector.stages[-1]:
         place, lanes = NamedLoop(vector, placed), target.lanes("f32")
         most = write.trips(place.name)
@@ -205,5 +205,11 @@ def _widen(write: Writer, varied: Varied, placed: Placed, target: Target) -> Non
         if (width := varied.choose(place, "vector width", lanes, widths)) != lanes:
             write("split", place.name, width)
     steps = [n for n in (2, 4, 8) if n <= trips]
-    if serial and (step := varied.choose(serial, "unrolling", 1, steps)) > 1:
+    if (
+        serial
+        and 1 < trips <= SHORT_LOOP
+        and varied.choose(serial, "unrolling all", "no", ["yes"]) != "no"
+    ):
+        write("unroll", serial.name)
+    elif serial and (step := varied.choose(serial, "unrolling", 1, steps)) > 1:
         write("unroll", write("split", serial.name, step)[1])
