@@ -5,14 +5,16 @@ A speed-up is the median of the turns' ratios, since the machine's speed drifts 
 """
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
+from math import inf
 from statistics import geometric_mean, median
 
 import numpy as np
 
 import plait
 from benchmarks import limits
+from benchmarks.contenders import Job
 from benchmarks.speed import prepare
 from benchmarks.timing import in_turns
 from benchmarks.workloads import WORKLOADS, Kernel
@@ -28,18 +30,20 @@ def kernels() -> Iterator[str]:
             yield name
 
 
-def speedup(name: str, options: argparse.Namespace) -> float | None:
-    """Prints its row. None if it is left out."""
-    job = prepare(name, WORKLOADS[name])
-    automatic = partial(plait.compile(job.source, numerics=options.numerics), *job.arrays)
+def share_of_limit(name: str, job: Job, automatic: Callable[[], object]) -> float:
     memory = limits.plain_pass(sum(x.nbytes for x in job.arrays), 4 * job.expected.numel())
     peak, peak_flops = limits.multiply_adds(host())
-    seconds = in_turns({"automatic": automatic, "memory": memory, "peak": peak}, 3)
-    limit = max(seconds["memory"], seconds["peak"] * WORKLOADS[name].flops / peak_flops)
-    share = limit / seconds["automatic"]
-    if share >= NEAR_THE_LIMIT:
-        print(f"| {name} | {share:.0%} | {1e3 * seconds['automatic']:.3g} | | left out | |")
-        return None
+    calls = {"memory": memory, "automatic": automatic, "peak": peak}
+    turns = [in_turns(calls, 1) for _ in range(11)]
+    scale = WORKLOADS[name].flops / peak_flops
+    return median(max(turn["memory"], scale * turn["peak"]) / turn["automatic"] for turn in turns)
+
+
+def speedup(name: str, options: argparse.Namespace) -> tuple[float, float]:
+    """With the automatic schedule's share of the limit. Prints its row."""
+    job = prepare(name, WORKLOADS[name])
+    automatic = partial(plait.compile(job.source, numerics=options.numerics), *job.arrays)
+    share = share_of_limit(name, job, automatic)
     settings = {"numerics": options.numerics, "records": options.records}
     tuned = plait.tune(job.source, budget=options.budget, **settings)
     faster = partial(plait.compile(tuned), *job.arrays)
@@ -51,7 +55,7 @@ def speedup(name: str, options: argparse.Namespace) -> float | None:
     kept = " (same schedule)" * all(kernel.speedup == 1 for kernel in tuned.kernels)
     times = " | ".join(f"{1e3 * each:.3g}" for each in seconds.values())
     print(f"| {name} | {share:.0%} | {times} | {gain:.2f}{kept} | {tuned.status.trials} |")
-    return gain
+    return gain, share
 
 
 def main() -> None:
@@ -64,9 +68,11 @@ def main() -> None:
     options = parser.parse_args()
     print("| Kernel | Share of the limit | Automatic, ms | Tuned, ms | Speed-up | Trials |")
     print("|---|--:|--:|--:|--:|--:|")
-    gains = [gain for name in options.names or kernels() if (gain := speedup(name, options))]
-    if gains:
-        print(f"\nGeometric mean {geometric_mean(gains):.2f}, lowest {min(gains):.2f}.")
+    rows = [speedup(name, options) for name in options.names or kernels()]
+    for label, most in (f"Under {NEAR_THE_LIMIT:.0%} of the limit", NEAR_THE_LIMIT), ("All", inf):
+        if gains := [gain for gain, share in rows if share < most]:
+            mean = geometric_mean(gains)
+            print(f"\n{label}: geometric mean {mean:.3f}, lowest {min(gains):.2f}.")
 
 
 if __name__ == "__main__":
