@@ -72,11 +72,16 @@ def complete(write: CpuWriter, root: Node) -> None:
             elif about:
                 reason = "the schedule vectorizes or unrolls it"
                 write.remark(about, f"not threaded along {names[loop][0]}: {reason}")
-    for loop in (loop for loop in kinds if kinds[loop] == "vector" != loop.kind):
-        placed = find_stage(write.program, names[loop][1].stage.name)
-        lanes = next(each for each in placed.loops if each.kind == "vector")
-        cost = sum(Survey(each, write.program).cost for each in lanes.stages)
-        write.attempt(write.narrow, placed.name_of(lanes), cost)
+    for loop, kind in kinds.items():
+        if kind == "vector" and loop.kind == "serial":
+            write.attempt(_narrow, write, names[loop][1].stage.name)
+
+
+def _narrow(write: CpuWriter, stage: str) -> None:
+    """The vector loop around a stage, which may have been cut into chunks since it was named."""
+    placed = find_stage(write.program, stage)
+    loop = next(each for each in placed.loops if each.kind == "vector")
+    write.narrow(placed.name_of(loop), sum(Survey(s, write.program).cost for s in loop.stages))
 
 
 def _in_chunks(write: CpuWriter, name: str, trips: int) -> None:
