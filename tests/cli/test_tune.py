@@ -18,10 +18,11 @@ from plait.tuning.study import Study
 def machine(monkeypatch):
     """On which the first of three candidates is twice as fast as the automatic schedule."""
     propose, asked = Study.propose, count()
-    machine = Inline(
-        try_out=lambda *_: Ratio(-0.7, 0.0),
-        duel=lambda _, __, codes: [[0.002] * 11] + [[0.001] * 11] * len(codes),
-    )
+
+    def in_turns(data, automatic, codes, *_):
+        return [[0.002] * 11] + [[0.001] * 11] * len(codes)
+
+    machine = Inline(try_out=lambda *_: Ratio(-0.7, 0.0), duel=in_turns, heat=in_turns)
     monkeypatch.setattr(session, "LocalMachine", lambda: machine)
     monkeypatch.setattr(Study, "propose", lambda *a: propose(*a) if next(asked) < 3 else None)
     return machine
@@ -37,7 +38,9 @@ def test_it_writes_a_program_a_table_a_plot_and_records(plait_command):
     assert "trials" in Path("best.svg").read_text()
     text = Path("tuned.mlir").read_text()
     schedule = plait_command("compile", text, "--emit schedule").out
-    assert schedule.split() == " ".join(s for s in text.splitlines() if "sched." in s).split()
+    aliases = dict(line.split(" = ") for line in text.splitlines() if line.startswith("#map"))
+    written = (word for line in text.splitlines() if "sched." in line for word in line.split())
+    assert schedule.split() == " ".join(aliases.get(word, word) for word in written).split()
     assert schedule.startswith('sched.numerics "relaxed"')
     assert plait_command("run", text, "--check").status == 0
     emit = "--emit schedule --numerics relaxed"

@@ -197,6 +197,18 @@ def test_the_model_ranks_by_its_estimates_and_then_by_what_it_has_seen():
     assert model.predict("another", points, recipes, {})[0][0] < before[0]
 
 
+def test_a_change_that_is_known_to_be_harmless_waits_for_the_untried_ones():
+    [study], model = studies(dense()), Model()
+    study.points = {name: Point("no", {"yes": 0.02}, 1) for name in "abcdefgh"}
+    outcomes = [({name: "yes"}, 1.35) for name in "abcd"] + [
+        ({name: "yes"}, 1) for name in "efg"
+    ] * 9
+    for recipe, ratio in outcomes:
+        study.remember(Trial(recipe, "", "timed", ratio), {})
+        model.learn(study.key.kernel, study.points, recipe, ratio)
+    assert "h" in study.propose(model)
+
+
 def test_a_resumed_search_repeats_nothing():
     [study], model = studies(dense()), Model()
     subject = jobs._subject(study.data)

@@ -68,6 +68,12 @@ def test_the_empty_recipe_is_the_automatic_schedule():
     assert jobs.build_recipe(study.data, {}, {space.digest(built.script)}).code is None
 
 
+def test_a_heat_times_each_rival_in_every_turn():
+    study, built = opened(dense())
+    automatic, *rivals = jobs.heat(study.data, built.code, [built.code] * 2, 0)
+    assert min(automatic) > 0 and [*map(len, rivals)] == [len(automatic)] * 2
+
+
 def test_a_gpu_s_threads_are_mapped_in_other_ways():
     target, source = "cuda-sim", dense(64)
     study, built = opened(source, target=target)
