@@ -207,3 +207,16 @@ def test_the_few_rows_of_an_adaptive_pool_are_unrolled(rows, is_unrolled):
     module = te.module([x], [te.compute(total.shape, lambda c, p, q: total[c, p, q] / 4, name="y")])
     assert ('sched.unroll "y.p' in schedule_of(module)) == is_unrolled
     scheduled(module)
+
+
+@pytest.mark.parametrize("terms", [(0, 7), (7, 0), (0, 1), (0, 40)])
+@pytest.mark.parametrize("is_product", [False, True])
+def test_a_producer_with_no_terms(terms, is_product):
+    x, w = te.placeholder((4, *terms), name="x"), te.placeholder((*terms, 9), name="w")
+    i, j = (te.reduce_axis((0, count)) for count in terms)
+
+    def result(p, q):
+        return te.sum(x[p, i, j] * w[i, j, q] if is_product else x[p, i, j], axis=[i, j], init=1.0)
+
+    total = te.compute((4, 9 if is_product else 1), result, name="total")
+    scheduled(te.module([x, w], [te.compute((1, *total.shape), lambda _, p, q: total[p, q] * 2)]))

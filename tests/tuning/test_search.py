@@ -199,14 +199,14 @@ def test_the_model_ranks_by_its_estimates_and_then_by_what_it_has_seen():
 
 def test_a_change_that_is_known_to_be_harmless_waits_for_the_untried_ones():
     [study], model = studies(dense()), Model()
-    study.points = {name: Point("no", {"yes": 0.02}, 1) for name in "abcdefgh"}
-    outcomes = [({name: "yes"}, 1.35) for name in "abcd"] + [
-        ({name: "yes"}, 1) for name in "efg"
-    ] * 9
+    untried, *names = (f"0: {letter}" for letter in "abcdefgh")
+    study.points = dict.fromkeys([untried, *names], Point("no", {"yes": 0.02}, 1))
+    harmful, harmless = names[:4], names[4:] * 9
+    outcomes = [({name: "yes"}, 1.35 if name in harmful else 1) for name in harmful + harmless]
     for recipe, ratio in outcomes:
         study.remember(Trial(recipe, "", "timed", ratio), {})
         model.learn(study.key.kernel, study.points, recipe, ratio)
-    assert "h" in study.propose(model)
+    assert untried in study.propose(model)
 
 
 def test_a_resumed_search_repeats_nothing():

@@ -59,6 +59,10 @@ class CpuPlanner(Planner):
             if not any(write.attempt(plan, survey, about=root.stages) for plan in plans):
                 complete(write, root)
 
+    def is_free(self, stage: Stage) -> bool:
+        """The plans divide by extents, so none takes in a stage that has no points or no terms."""
+        return super().is_free(stage) and Survey(stage, self.write.program).points() > 0
+
     def tile_of(self, stage: Stage) -> Tile | None:
         """For the whole stage, even if it is being computed in blocks."""
         if stage not in self._tiles:
