@@ -110,6 +110,25 @@ FUNCTIONS |= {
         x.index_put([x > 0], x[0, 0]),
     ),
     "put from the end": lambda x: x.index_put([torch.tensor([-1, 1])], x[:2]),
+    "spaced integers": lambda x: (
+        x[0, 0].long() + torch.linspace(4, -3, 50, dtype=torch.long),
+        x.long() + torch.linspace(0.5, 7.7, 6, dtype=torch.long),
+    ),
+    "scattered mean of integers": lambda x: [
+        (x * 9).long().scatter_reduce(-1, (x > 0).long(), -(x * 7).int().long(), "mean", **own)
+        for own in ({}, {"include_self": False})
+    ],
+    "powers of integers": lambda x: [(x * 3).long() ** n for n in (0, 2, 41, 2.0)],
+    "spread by channel": lambda x: functional.conv_transpose2d(
+        x.view(1, 2, 3, 4), x.view(2, 2, 2, 3), x[:, 0], (2, 3), (2, 0), 1, 2, (1, 2)
+    ),
+    "copied views": lambda x: (
+        torch.view_copy(x, (2, 12)),
+        torch.permute_copy(x, (1, 0)),
+        x.narrow_copy(1, 1, 2),
+        *torch.unbind_copy(x),
+    ),
+    "all of two axes": lambda x: (x.view(2, 2, 6) > -1).all((0, 1)),
     "empty": lambda x: (
         x[:0].repeat(2, 3) + 1,
         x[:, :0].unflatten(0, (2, 2)) @ x[:0] + 1,

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch._decomp import get_decompositions
 from torch.nn import functional
+from torch.utils._python_dispatch import _disable_current_modes
 from torch_mlir.extras.fx_decomp_util import get_decomposition_table
 
 from plait.integrations.torch.fast_paths import attention, encoder_layer
@@ -23,16 +24,21 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     packets = (getattr(aten, name) for name in "add sub mul div gt ge lt le eq ne".split())
     arithmetic = [op for packet in packets for op in (packet.Tensor, packet.Scalar)]
     scatters = aten.scatter.src, aten.scatter.value, aten.scatter_add.default
-    along = [*scatters, aten.scatter_reduce.two, aten.gather.default, aten._softmax.default]
+    along = [*scatters, aten.gather.default, aten._softmax.default]
+    copies = aten.view_copy, aten.permute_copy, aten.narrow_copy, aten.unbind_copy
     usual = dict(get_decomposition_table())
     usual.pop(aten._unsafe_index_put.default, None)  # `_put` ends in it.
     return {
         **usual,
-        **get_decompositions([aten.mkldnn_rnn_layer]),
+        **get_decompositions([aten.mkldnn_rnn_layer, *copies, aten.all.dims]),
         aten._to_copy.default: _converted,
         **{op: partial(_widened, op) for op in arithmetic},
         aten.fmod.Scalar: lambda x, divisor: x.fmod(torch.full_like(x * divisor, divisor)),
         **{op: partial(_along, op) for op in along},
+        aten.scatter_reduce.two: _scattered,
+        aten.linspace.default: _spaced,
+        aten.pow.Tensor_Scalar: _power,
+        aten.convolution.default: _convolved,
         aten.logcumsumexp.default: _log_cumulative_sum,
         aten._embedding_bag_forward_only.default: _weighted_bags,
         aten.index_put.default: _put,
@@ -71,6 +77,79 @@ def _along(op: Any, x: Tensor, dim: int, *rest: Any, **options: Any) -> Tensor:
         lifted = (each[None] if isinstance(each, Tensor) else each for each in rest)
         return op(x[None], 0, *lifted, **options)[0]
     return op(x, dim + x.ndim, *rest, **options) if -x.ndim <= dim < 0 else NotImplemented
+
+
+def _scattered(
+    x: Tensor, dim: int, index: Tensor, values: Tensor, reduce: str, *, include_self: bool = True
+) -> Tensor:
+    """A mean of integers is rounded down. torch-mlir rounds it towards zero."""
+    if reduce != "mean" or x.is_floating_point():
+        return _along(
+            aten.scatter_reduce.two, x, dim, index, values, reduce, include_self=include_self
+        )
+    total = x.scatter_reduce(dim, index, values, "sum", include_self=include_self)
+    own = torch.full_like(x, include_self, dtype=torch.long)
+    count = own.scatter_add(dim, index, torch.ones_like(index, dtype=torch.long))
+    return total.div(count.clamp(min=1), rounding_mode="floor").to(x.dtype)
+
+
+def _spaced(start: float, end: float, steps: int, **options: Any) -> Tensor:
+    """Integers come from PyTorch itself, since the slightest other rounding changes some by one."""
+    dtype = options.get("dtype")
+    if dtype is None or dtype.is_floating_point:
+        return NotImplemented
+    with _disable_current_modes():
+        values = torch.linspace(start, end, steps, **options)
+    return aten.lift_fresh_copy(values)
+
+
+def _power(x: Tensor, exponent: float) -> Tensor:
+    """torch-mlir has no powers of integers."""
+    if x.is_floating_point() or not isinstance(exponent, int | float):
+        return NotImplemented
+    base = x.to(torch.result_type(x, exponent))
+    if base.is_floating_point():
+        return base**exponent
+    if exponent < 0:
+        return NotImplemented
+    result = base * 0 + 1
+    for bit in f"{exponent:b}":
+        result = result * result * base if bit == "1" else result * result
+    return result
+
+
+def _convolved(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    stride: Sequence[int],
+    padding: Sequence[int],
+    dilation: Sequence[int],
+    transposed: bool,
+    output_padding: Sequence[int],
+    groups: int,
+) -> Tensor:
+    """torch-mlir fails on a depthwise transposed convolution. It is a plain one over an input with
+    zeros between its cells."""
+    if not transposed or groups == 1 or groups != x.shape[1]:
+        return NotImplemented
+    sides = range(2, x.ndim)
+    each = (
+        [*values] * (len(sides) // len(values))
+        for values in (stride, padding, dilation, output_padding)
+    )
+    margins: list[int] = []
+    for dim, step, cut, gap, extra in zip(sides, *each):
+        shape = list(x.shape)
+        shape[dim] = (shape[dim] - 1) * step + 1
+        x = x.new_zeros(shape).slice_scatter(x, dim, step=step)
+        margin = gap * (weight.shape[dim] - 1) - cut
+        margins = [margin, margin + extra, *margins]
+    turned = weight.flatten(0, 1).unsqueeze(1).flip([*sides])
+    ones, zeros = [1] * len(sides), [0] * len(sides)
+    return aten.convolution(
+        _padded(x, margins), turned, bias, ones, zeros, dilation, False, zeros, groups
+    )
 
 
 def _pooled(op: Any, sides: int, x: Tensor, *window: Any) -> tuple[Tensor, ...]:
