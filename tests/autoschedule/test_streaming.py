@@ -44,6 +44,17 @@ def test_a_streamed_transposition_keeps_every_bit(dtype, columns):
 
 
 @needs_avx2
+@pytest.mark.parametrize(
+    "rows, columns, dtype", [(1029, 1024, "f32"), (2101, 512, "f64"), (1100, 2048, "i16")]
+)
+def test_rows_that_are_whole_pages_apart_are_streamed_from_a_cached_tile(rows, columns, dtype):
+    schedule = plait.Schedule(turned(rows, columns, dtype))
+    kernel = assert_same_bits(schedule, auto=True, target=ZEN, threads=2)
+    assert 'sched.stream_stores "y_local"' in kernel.schedule
+    assert "vmovnt" in kernel.source("asm")
+
+
+@needs_avx2
 @pytest.mark.parametrize("offset", range(0, 16, 3))
 def test_a_streamed_result_may_be_at_any_address(offset):
     kernel, x = plait.compile(doubled(1101, 2048), target=ZEN, threads=2), normal(1101, 2048)

@@ -116,7 +116,7 @@ class CpuPlanner(Planner):
                 self._contract(producer, tile, (survey, axes))
                 return
         window = next((pair for pair in finished if is_box_window(pair[0])), None)
-        Group(write, survey, lambda s: is_free(s) and not self.tile_of(s)).schedule(window)
+        Group(write, survey, lambda s: is_free(s) and not self.tile_of(s), window).schedule()
         self.remark_on_producers(survey.stage.name, NO_EPILOGUE, self.tile_of)
 
     def remark_on_producers(

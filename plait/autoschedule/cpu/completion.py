@@ -74,14 +74,16 @@ def complete(write: CpuWriter, root: Node) -> None:
                 write.remark(about, f"not threaded along {names[loop][0]}: {reason}")
     for loop, kind in kinds.items():
         if kind == "vector" and loop.kind == "serial":
-            write.attempt(_narrow, write, names[loop][1].stage.name)
+            _narrow(write, names[loop][1].stage.name)
 
 
 def _narrow(write: CpuWriter, stage: str) -> None:
     """The vector loop around a stage, which may have been cut into chunks since it was named."""
     placed = find_stage(write.program, stage)
     loop = next(each for each in placed.loops if each.kind == "vector")
-    write.narrow(placed.name_of(loop), sum(Survey(s, write.program).cost for s in loop.stages))
+    name, cost = placed.name_of(loop), sum(Survey(s, write.program).cost for s in loop.stages)
+    if write.spills(name, cost):
+        write.attempt(write, "split", name, write.several_vectors)
 
 
 def _in_chunks(write: CpuWriter, name: str, trips: int) -> None:

@@ -6,7 +6,7 @@ small enough that what passes between the stages stays in the cache.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from math import prod
 
@@ -18,7 +18,7 @@ from plait.autoschedule.cpu.inner import (
     vectorize_stage,
     vectorize_with_window,
 )
-from plait.autoschedule.cpu.streaming import streams
+from plait.autoschedule.cpu.streaming import rows_collide, stream_from_cache, streams
 from plait.autoschedule.cpu.windows import JAM, WINDOW, sharing_axes
 from plait.autoschedule.cpu.writer import PARALLEL_WORK, CpuWriter
 from plait.autoschedule.members import Follows, Members
@@ -52,11 +52,24 @@ _TURNED_SMALL = 128, 64
 _TURNED_STREAMING = 512, 32
 """Streamed lines may go anywhere, so such a tile reads a few long rows."""
 
+_TURNED_STAGED = 64, 128
+"""One that is streamed from the cache has to fit there."""
+
 
 class Group(Members):
     write: CpuWriter
-    _in_registers: Stage | None = None
-    """A member that is expected to need no storage."""
+
+    def __init__(
+        self,
+        write: CpuWriter,
+        root: Survey,
+        is_free: Callable[[Stage], bool],
+        window: tuple[Survey, Mapping[str, str]] | None = None,
+    ) -> None:
+        """`window` is a small reduction that the root finishes, with the root's axis for each. It
+        is expected to need no storage."""
+        super().__init__(write, root, is_free)
+        self._window = window
 
     def objection(self, survey: Survey, follows: Mapping[str, Follows]) -> str | None:
         if not self.axes and survey.long(survey.stage.spatial) and survey.work >= PARALLEL_WORK:
@@ -65,15 +78,15 @@ class Group(Members):
             return f"a tile along {self.axes[0]} does not read just a tile of it"
         return None if self.write.whether(survey.stage, "fusion", True, True) else "it is slower so"
 
-    def schedule(self, window: tuple[Survey, Mapping[str, str]] | None = None) -> None:
-        """`window` is a small reduction that the root finishes, with the root's axis for each."""
-        write, root, name = self.write, self.root, self.root.stage.name
+    def schedule(self) -> None:
+        write, root, name, window = self.write, self.root, self.root.stage.name, self._window
         loops, extents = write.loops(name), dict(root.extents)
         members = [member.stage.name for member in self.members]
-        if self._streams:
+        if self._streams and not self._is_staged:
             write("stream_stores", name)
-        self._in_registers = window[0].stage if window else None
         tile, sliding = self._cut(loops, extents)
+        if self._is_staged:
+            stream_from_cache(write, root, tile)
         for member in members:
             write("compute_at", member, sliding or tile)
         held = write.held(name) if members else {}
@@ -179,12 +192,19 @@ class Group(Members):
 
     @cached_property
     def _streams(self) -> bool:
-        return streams(self.write, self.root, in_doubt=bool(self._is_transpose and self.members))
+        return streams(self.write, self.root, self._is_transpose, bool(self.members))
+
+    @cached_property
+    def _is_staged(self) -> bool:
+        """Whether a transposition's tile is made in the cache, and streamed from there by rows."""
+        if self.members or not (self._streams and self._is_transpose):
+            return False
+        return self.write.whether(self.root.stage, "staging", rows_collide(self.root))
 
     @property
     def _turned_tile(self) -> tuple[int, int]:
         if self._streams:
-            return _TURNED_STREAMING
+            return _TURNED_STAGED if self._is_staged else _TURNED_STREAMING
         return _TURNED if self.write.target.l2_bytes >= 1 << 20 else _TURNED_SMALL
 
     def _slides_along(self, axis: str) -> bool:
@@ -223,7 +243,9 @@ class Group(Members):
         if axis == last or not self.members or any(last not in f for f in self.follows.values()):
             return None
         points = prod(extents[each] for each in self.axes[self.axes.index(axis) :])
-        stored = (member for member in self.members if member.stage is not self._in_registers)
+        stored = (
+            m for m in self.members if not self._window or m.stage is not self._window[0].stage
+        )
         held = points * sum(member.bytes_each(member.stage.accesses[0]) for member in stored)
         pieces = max(-(-held // (self.write.target.l2_bytes // 4)), 1)
         unit = 4 * self.write.lanes

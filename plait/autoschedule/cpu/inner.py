@@ -15,7 +15,7 @@ from plait.autoschedule.cpu.windows import (
     jammed,
     sharing_axes,
     sharing_indices,
-    term_across_rows,
+    unroll_terms,
 )
 from plait.autoschedule.cpu.writer import LONG_BODY, CpuWriter
 from plait.autoschedule.survey import Survey, elements, rounded_up, sole_dimension
@@ -118,10 +118,11 @@ def vectorize_map(
     axis = write.cheapest(stage, "lanes", axes, price)
     write.order(stage.name, [loops[each] for each in axes])
     others = [each for each in axes if each != axis]
-    shared = write.axis_of_rows(stage.name, sharing_axes(survey, others))
     if turning := turning_axes(axis):
         transpose(write, survey, loops, extents, axis, turning)
-    elif shared := shared or sharing_indices(survey, axis, others):
+        return
+    shared = write.axis_of_rows(stage.name, sharing_axes(survey, others))
+    if shared := shared or sharing_indices(survey, axis, others):
         [rows] = jammed(write, stage, shared, loops, extents)
         write.order(stage.name, [loops[axis], rows])
         write("vectorize", loops[axis])
@@ -135,7 +136,8 @@ def vectorize_map(
             width = write.choose(stage, "vector width", write.several_vectors, widths, True)
             lanes = write("split", lanes, width)[1]
         write("vectorize", lanes)
-        write.narrow(lanes, survey.cost)
+        if write.spills(lanes, survey.cost):
+            write("split", lanes, write.several_vectors)
 
 
 def _waits_on_itself(
@@ -319,13 +321,9 @@ def vectorize_with_window(
         strips, lanes = write("split", lanes, write.lanes)
     write("compute_at", window.stage.name, [lanes, *rows][-1])
     _repack(write, window, own[axis])
-    terms = write.loops(window.stage.name)
-    for loop in (*rows, *(terms[term] for term in window.long(window.stage.reduction))):
+    for loop in rows:
         write("unroll", loop)
-    term = shared and term_across_rows(window, own[shared])
-    if term and write.whether(window.stage, "sharing rows' partial results", True, True):
-        write("rfactor", terms[term])
-        write("unroll", terms[term])
+    unroll_terms(write, window, shared and own[shared])
     write("vectorize", lanes)
     if strips:
         write("peel", strips, 1, 1)

@@ -4,21 +4,40 @@ from __future__ import annotations
 
 from plait.autoschedule.cpu.writer import CpuWriter
 from plait.autoschedule.survey import Survey
-from plait.targets.cpu import LINE_BYTES, WIDEST_TRANSPOSITION
+from plait.targets.cpu import LINE_BYTES, PAGE_BYTES, WIDEST_TRANSPOSITION
 
 _WORTH_TRYING = -0.02
 """What a search is to expect of streaming: a slight gain, so that it is tried early."""
 
 
-def streams(write: CpuWriter, survey: Survey, in_doubt: bool) -> bool:
+def streams(write: CpuWriter, survey: Survey, is_turned: bool, has_members: bool) -> bool:
     """Where the gain is in doubt, only a search says yes."""
     stage, target = survey.stage, write.target
     is_large = all(survey.buffer_bytes(access) > 4 * target.l2_bytes for access in survey.stores)
     if write.block or stage.reads_its_stores or not is_large:
         return False
-    if not in_doubt and target.streams_quickly and _fills_lines(write, survey):
+    size = survey.buffer_bytes(survey.stores[0])
+    # Colliding rows use the last cache badly, so it is enough that both sides together fill it.
+    is_crowded = is_turned and rows_collide(survey) and 2 * size >= target.l3_bytes
+    may_pay = (size > target.l3_bytes or is_crowded) and not (is_turned and has_members)
+    if may_pay and target.streams_quickly and _fills_lines(write, survey):
         return write.whether(stage, "streaming", True)
     return write.choose(stage, "streaming", "no", {"yes": _WORTH_TRYING}) == "yes"
+
+
+def rows_collide(survey: Survey) -> bool:
+    """Whether a result's rows are whole pages apart. Memory is slow to take a line of each."""
+    store, axis = survey.stores[0], survey.long(survey.spatial)[-2]
+    return (
+        survey.is_static and survey.stride(store, axis) * survey.bytes_each(store) % PAGE_BYTES == 0
+    )
+
+
+def stream_from_cache(write: CpuWriter, survey: Survey, tile: str) -> None:
+    back = write("cache_write", survey.stage.name, tile)
+    last = survey.stage.spatial.index(survey.long(survey.spatial)[-1])
+    write("stream_stores", back)
+    write("vectorize", list(write.loops(back).values())[last])
 
 
 def lanes_of_line(write: CpuWriter, survey: Survey) -> int:
@@ -28,14 +47,13 @@ def lanes_of_line(write: CpuWriter, survey: Survey) -> int:
 
 
 def _fills_lines(write: CpuWriter, survey: Survey) -> bool:
-    """Whether it writes one buffer that no cache holds, in rows of whole lines."""
+    """Whether it writes one buffer, in rows of whole lines."""
     [store, *others] = survey.stores
-    last, target = (survey.long(survey.spatial) or survey.spatial)[-1], write.target
+    last = (survey.long(survey.spatial) or survey.spatial)[-1]
     width, size = lanes_of_line(write, survey), survey.bytes_each(store)
     return (
         not others
         and survey.is_static
-        and survey.buffer_bytes(store) > target.l3_bytes
         and survey.stride(store, last) == 1
         and width * size % LINE_BYTES == 0
         and survey.extents[last] % width == 0

@@ -76,7 +76,8 @@ def transpose(
     most = write.choose(stage, "strip", usual, others, True)
     along, strip = write("split", run, strip_of(write, length, most))
     # The side that is in a cache already, or goes past it, takes the scattered accesses.
-    may_scatter = stage.role == "copy_in" or stage.nontemporal
+    is_cached = all(write.program.buffers[name].caches for name in stage.writes)
+    may_scatter = is_cached or stage.nontemporal
     reads_in_order = write.whether(stage, "reading in order", may_scatter, True)
     blocks = [across, along] if reads_in_order else [along, across]
     write.order(stage.name, [*blocks, lanes, strip])

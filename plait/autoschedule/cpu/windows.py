@@ -83,7 +83,18 @@ def has_far_rows(survey: Survey, outer: str, inner: str, cache_bytes: int) -> bo
     return survey.is_static and 8 * row > cache_bytes and pixel >= _LONG_PIXEL
 
 
-def term_across_rows(window: Survey, axis: str) -> str | None:
+def unroll_terms(write: Writer, window: Survey, jammed_axis: str | None) -> None:
+    """If several points of an axis are computed together, they share each row's partial result."""
+    terms = write.loops(window.stage.name)
+    for term in window.long(window.stage.reduction):
+        write("unroll", terms[term])
+    term = jammed_axis and _term_across_rows(window, jammed_axis)
+    if term and write.whether(window.stage, "sharing rows' partial results", True, True):
+        write("rfactor", terms[term])
+        write("unroll", terms[term])
+
+
+def _term_across_rows(window: Survey, axis: str) -> str | None:
     """The term that picks a row of the window, if a row's partial result is the same for each point
     of the axis that takes it in. That is so in a pool, and not where there are weights."""
     terms = window.long(window.stage.reduction)

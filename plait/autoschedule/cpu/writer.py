@@ -110,11 +110,10 @@ class CpuWriter(Writer):
         cores = self.target.cores
         return 1 if self.block or tasks % cores == 0 else -(-_TASKS_EACH * cores // tasks)
 
-    def narrow(self, loop: str, cost: int) -> None:
-        """A short vector loop is one vector. Cut it into strips if the values of a long body would
-        then spill from the registers, which is also slow to compile."""
-        if cost > LONG_BODY and self.several_vectors < self.trips(loop) <= WIDEST_VECTOR:
-            self("split", loop, self.several_vectors)
+    def spills(self, loop: str, cost: int) -> bool:
+        """A short vector loop is one vector. The values of a long body may then spill from the
+        registers, which is also slow to compile."""
+        return cost > LONG_BODY and self.several_vectors < self.trips(loop) <= WIDEST_VECTOR
 
     def spread(self, loops: Sequence[str]) -> str:
         """Run adjacent loops on all the cores, as one. Returns its name."""
