@@ -1,8 +1,8 @@
 """Spends a budget on a program's kernels, in rounds on each machine.
 
-A round compiles a candidate in each of a machine's processes, and then times them one by one with
-the others idle. One that seems to win is timed afresh against the automatic schedule. At the end
-the best few meet in a heat.
+A round compiles a few candidates in all of a machine's processes, and then times them one by one
+with the others idle. One that seems to win is timed afresh against the automatic schedule. At the
+end the best few meet in a heat.
 """
 
 from __future__ import annotations
@@ -27,7 +27,6 @@ from plait.tuning.machines import MOST_SLOTS, Machine, Slot
 from plait.tuning.model import Model
 from plait.tuning.noise import Ratio
 from plait.tuning.sandbox import Failed, Lost
-from plait.tuning.space import digest
 from plait.tuning.study import Best, Study
 
 _OVERTIME = 1.1
@@ -40,11 +39,14 @@ _ABSENT_SECONDS = 10
 _HEATS, _LONGEST_HEAT = 0.07, 5
 """The share of the budget that is kept for heats, and the seconds for one."""
 
+_ENDING = 0.1
+"""In this last share of the search, rounds are short, so that none runs into the heats."""
+
 _UNTIMED = 4
 """An estimate can be this many times too low, so a kernel that is not timed counts for more."""
 
 
-@dataclass
+@dataclass(eq=False)
 class _Job:
     study: Study
     recipe: Recipe | None
@@ -122,8 +124,7 @@ class Search:
                         lost = Diagnostic(f"{machine.name} was lost", severity="warning")
                         return self.warnings.append(lost)
                     seen = monotonic() if slots else seen
-                    if batch := [job for _ in slots if (job := self._next_job())]:
-                        pool.starmap(self._build, zip(slots, batch), 1)
+                    if batch := self._build_round(pool, slots):
                         for job in batch:
                             self._measure(machine, job)
                     elif slots and not any(study.is_busy for study in self._studies):
@@ -134,6 +135,42 @@ class Search:
         except BaseException:
             self._is_over.set()
             raise
+
+    def _build_round(self, pool: ThreadPool, slots: Sequence[Slot]) -> list[_Job]:
+        """Compiles differ in length, so a process that is done takes another. A recipe that gives a
+        known kernel takes no place in the round."""
+        batch: list[_Job] = []
+        each = 2 if self._left_to_search() > _ENDING * self._budget else 1
+        size = min(each * len(slots), MOST_SLOTS)
+
+        def take() -> _Job | None:
+            with self._lock:
+                is_open = self._left_to_search() > 0 and not self._is_over.is_set()
+                job = self._next_job() if is_open and len(batch) < size else None
+                batch.extend([job] if job else [])
+                return job
+
+        def serve(slot: Slot) -> None:
+            while job := take():
+                self._build(slot, job)
+                if self._is_repeat(job):
+                    with self._lock:
+                        batch.remove(job)
+
+        pool.map(serve, slots, 1)
+        return batch
+
+    def _is_repeat(self, job: _Job) -> bool:
+        """If its code has had a trial, that is recorded for this recipe too."""
+        if not (built := job.built):
+            return False
+        with self._lock:
+            same = job.study.earlier(built.script, built.code)
+        if job.recipe is None or not same:
+            return False
+        script = built.script if built.code else ""
+        self._record(job.study, Trial(job.recipe, script, "same", same.ratio), {})
+        return True
 
     def _next_job(self) -> _Job | None:
         """For the kernel that has had the least time for what it takes."""
@@ -195,14 +232,14 @@ class Search:
             self._give_up(job, failure)
 
     def _measure(self, machine: Machine, job: _Job) -> None:
-        if job.built is None:
+        if job.built is None or self._is_repeat(job):
             return
         try:
             slot = _first_slot(machine)
             if job.recipe is None:
                 self._open(slot, job.study, job.built, job.recorded)
             else:
-                self._try(slot, job.study, job.recipe, job.built)
+                self._try(slot, job.study, job.built)
         except (Failed, Lost) as failure:
             self._give_up(job, failure)
 
@@ -232,9 +269,7 @@ class Search:
             for trial in study.trials:
                 self._model.learn(study.key.kernel, study.points, trial.recipe, trial.ratio)
 
-    def _try(self, slot: Slot, study: Study, asked: Recipe, built: jobs.Built) -> None:
-        if same := study.known().get(digest(built.script)):
-            return self._record(study, Trial(asked, "", "same", same.ratio), {})
+    def _try(self, slot: Slot, study: Study, built: jobs.Built) -> None:
         best = study.best
         codes = study.automatic, best.code if best else study.automatic, built.code
         ratio = self._call(slot, study, self._timing_limit(study), jobs.try_out, *codes)

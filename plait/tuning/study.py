@@ -13,6 +13,7 @@ from plait.autoschedule.choices import Point, Recipe
 from plait.autoschedule.survey import ASSUMED_SIZE, Survey
 from plait.records.database import Key, Trial, target_key
 from plait.records.division import Part
+from plait.support.digests import digest_of
 from plait.tuning.model import Model
 from plait.tuning.space import digest
 from plait.tuning.subject import Subject
@@ -73,6 +74,10 @@ class Study:
         self.obstacle: str | None = None
         """Why it cannot be timed."""
         self._neighbourhoods: dict[str, dict[str, Point]] = {}
+        self._first_scripts: dict[bytes, str] = {}
+        """By the digests of their code."""
+        self._owed: list[Recipe] = []
+        """Those to try next, whatever the model expects of them."""
         self._asked: set[frozenset[object]] = set()
         self._random = random.Random(piece.key)
 
@@ -80,6 +85,16 @@ class Study:
         self.trials.append(trial)
         self._asked.add(frozenset(trial.recipe.items()))
         self.meet(trial.script, points)
+        if len(trial.recipe) == 1:
+            held = self._knock_ons(trial.recipe, points).items()
+            self._owed += ({**trial.recipe, name: value} for name, value in held)
+
+    def _knock_ons(self, recipe: Recipe, points: dict[str, Point]) -> Recipe:
+        """The automatic schedule's decisions that the planner took otherwise because of a recipe.
+        The model would blame the recipe for what those cost, and never try it without them."""
+        usual = self._neighbourhoods.get(self.part.automatic, {})
+        shared = (name for name in points if name in usual and name not in recipe)
+        return {n: usual[n].usual for n in shared if usual[n].usual in points[n].others}
 
     def shortlist(self, challenger: Best) -> bool:
         """Whether it has become a finalist."""
@@ -99,11 +114,18 @@ class Study:
     def known(self) -> dict[str, Trial]:
         """By the digests of their scripts."""
         trials = [*self.trials, Trial({}, self.part.automatic, "timed", 1.0)]
-        return {digest(trial.script): trial for trial in trials if trial.outcome != "same"}
+        return {digest(trial.script): trial for trial in reversed(trials) if trial.script}
+
+    def earlier(self, script: str, code: bytes | None) -> Trial | None:
+        """The trial of this schedule, or of one with the same machine code."""
+        known = self.known()
+        first = self._first_scripts.setdefault(digest_of(code), script) if code else script
+        return known.get(digest(script)) or known.get(digest(first))
 
     def propose(self, model: Model) -> Recipe | None:
         """The most promising that has not been asked for. None if there is none."""
-        fresh = {frozenset(recipe.items()): recipe for recipe in self._candidates()}
+        owed = [recipe for recipe in self._owed if frozenset(recipe.items()) not in self._asked]
+        fresh = {frozenset(recipe.items()): recipe for recipe in owed or self._candidates()}
         recipes = [recipe for name, recipe in fresh.items() if name not in self._asked]
         if not recipes:
             return None

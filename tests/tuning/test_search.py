@@ -209,6 +209,34 @@ def test_a_change_that_is_known_to_be_harmless_waits_for_the_untried_ones():
     assert untried in study.propose(model)
 
 
+def test_a_decision_that_moves_another_is_tried_without_that():
+    [study], model = studies(dense()), Model()
+    streaming = {"0: streaming": Point("no", {"yes": 0.02}, 1)}
+    study.meet(study.part.automatic, streaming | {"0: rows": Point(4, {2: 0.02, 8: 0.02}, 1)})
+    recipe, moved = {"0: streaming": "yes"}, {"0: rows": Point(2, {4: 0.02, 8: 0.04}, 1)}
+    study.remember(Trial(recipe, "a script", "timed", 2), streaming | moved)
+    model.learn(study.key.kernel, study.points, recipe, 2)
+    assert study.propose(model) == recipe | {"0: rows": 4}
+    assert study.propose(model) != recipe | {"0: rows": 4}
+
+
+def test_machine_code_is_timed_once_however_many_schedules_give_it(search):
+    timed, scripts = [], set()
+
+    def build_recipe(data, recipe, known):
+        built = jobs.build_recipe(data, recipe, ())
+        scripts.add(built.script)
+        return built._replace(code=b"the same")
+
+    def try_out(data, automatic, rival, candidate):
+        timed.append(candidate)
+        return Ratio(0.1, 0.01)
+
+    [kernel] = search(dense(), 4, build_recipe=build_recipe, try_out=try_out).kernels
+    assert len(scripts) > 1 and timed == [b"the same"]
+    assert kernel.trials == 1 + sum(kernel.failures.values())
+
+
 def test_a_resumed_search_repeats_nothing():
     [study], model = studies(dense()), Model()
     subject = jobs._subject(study.data)
