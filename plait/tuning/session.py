@@ -23,7 +23,9 @@ from plait.support.errors import PlaitError, ScheduleError, TargetError
 from plait.targets import GpuTarget, resolve
 from plait.transforms.directives import Scheduling
 from plait.tuning.budget import seconds_of
+from plait.tuning.clock import Clock
 from plait.tuning.findings import Status, Tuned
+from plait.tuning.ledger import Ledger
 from plait.tuning.machines import Fleet, LocalMachine, Machine, of_one_kind
 from plait.tuning.output import seal, with_schedule
 from plait.tuning.search import Search
@@ -69,19 +71,20 @@ def tune(
         fleet = of_one_kind(machines, target, threads)
         seconds -= min(monotonic() - began, _STARTING * seconds)
         division = Division(start, fleet.target)
-        search = Search([*_studies(division, start, fleet, inputs, size)], kept, seconds)
+        clock = Clock(seconds)
+        ledger = Ledger([*_studies(division, start, fleet, inputs, size)], kept, clock)
         try:
-            search.run(fleet.machines, stop, progress or (lambda _: None))
+            Search(ledger, clock).run(fleet.machines, stop, progress or (lambda _: None))
         except KeyboardInterrupt:
             stop.set()
-    status = search.status()
-    for warning in (*search.warnings, *_wrong_candidates(status)):
+    status = ledger.status()
+    for warning in (*ledger.warnings, *_wrong_candidates(status)):
         remarks.emit(warning)
-    scheduling = division.scheduled(search.scripts())
+    scheduling = division.scheduled(ledger.scripts())
     seal(scheduling, fleet.target)
     tuned = Tuned(with_schedule(read(schedule._module), start.program.name, scheduling))
     tuned.schedule = schedule_text(scheduling)
-    tuned.status, tuned.history, tuned.interrupted = status, search.history(), stop.is_set()
+    tuned.status, tuned.history, tuned.interrupted = status, ledger.history(), stop.is_set()
     return tuned
 
 

@@ -81,6 +81,11 @@ class Study:
         self._asked: set[frozenset[object]] = set()
         self._random = random.Random(piece.key)
 
+    @property
+    def total(self) -> float:
+        """Its seconds in one call of the program, under the automatic schedule."""
+        return self.count * (self.seconds or 0)
+
     def remember(self, trial: Trial, points: dict[str, Point]) -> None:
         self.trials.append(trial)
         self._asked.add(frozenset(trial.recipe.items()))
@@ -117,7 +122,7 @@ class Study:
         return {digest(trial.script): trial for trial in reversed(trials) if trial.script}
 
     def earlier(self, script: str, code: bytes | None) -> Trial | None:
-        """The trial of this schedule, or of one with the same machine code."""
+        """The trial of this schedule, or of the first to come here with the same machine code."""
         known = self.known()
         first = self._first_scripts.setdefault(digest_of(code), script) if code else script
         return known.get(digest(script)) or known.get(digest(first))
