@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from xdsl.ir import SSAValue
 
 from plait.dialects.shapes import DYNAMIC
-from plait.lowering.to_scf.code import Code, width_of
+from plait.lowering.to_scf.code import Code, type_of, width_of
 from plait.lowering.to_scf.scope import LANE, Lanes
 from plait.nest.affine import Affine
 
@@ -30,6 +31,23 @@ def load_some(
         return masked()
     is_inside = code.apply("arith.cmpi", (at, code.number(size - width)), "i1", "ule")
     return code.branch(is_inside, whole, masked).results[0]
+
+
+def load_picks(
+    code: Code, memory: SSAValue, at: SSAValue, picks: Sequence[int], element: str
+) -> SSAValue:
+    """The cell at each of these distances, from plain vectors that span the first to the last. A
+    stream of masked loads from beyond the caches can be less than half as fast."""
+    end = max(picks) + 1
+    width = min(len(picks), 1 << end.bit_length() - 1)
+    starts = [min(start, end - width) for start in range(0, end, width)]
+    places = (code.apply("arith.addi", (at, code.number(start)), "index") for start in starts)
+    rows = [code.value("vector.load", memory, p, type=type_of(element, width)) for p in places]
+    rows += rows[-1:] * (len(rows) % 2)
+    if len(rows) > 2:
+        rows = [code.shuffle(a, b, range(2 * width)) for a, b in zip(rows[::2], rows[1::2])]
+    last = width * (len(starts) - 1)
+    return code.shuffle(rows[0], rows[1], [n if n < last else n + last - starts[-1] for n in picks])
 
 
 def store_some(code: Code, memory: SSAValue, at: SSAValue, lanes: Lanes, value: SSAValue) -> None:

@@ -14,7 +14,7 @@ from plait.dialects.scalars import is_float, numpy_type
 from plait.dialects.shapes import DYNAMIC
 from plait.lowering.markers import IRREGULAR, RELOAD
 from plait.lowering.to_scf.code import Code, type_of, width_of
-from plait.lowering.to_scf.masks import load_some, store_some
+from plait.lowering.to_scf.masks import load_picks, load_some, store_some
 from plait.lowering.to_scf.scope import LANE, Lanes, Scope, Storage
 from plait.nest.affine import Affine, negation
 from plait.nest.expr import Expr, index
@@ -198,6 +198,8 @@ def _read_stored(code: Code, place: Place, evaluate: Evaluate, stored: str) -> S
     if first and step == 1 and mask:
         return load_some(code, memory, evaluate(first), mask, code.spread(zero, width))
     pattern = _lane_pattern(offset, place.scope, width)
+    if pattern and mask is None and code.cpu and not code.cpu.has_masks:
+        return load_picks(code, memory, evaluate(pattern[0]), pattern[1], stored)
     # A cell that two lanes want has no one lane to take its mask from.
     if pattern and (mask is None or len(set(pattern[1])) == width):
         start, picks = pattern
