@@ -151,6 +151,10 @@ class Schedule:
         for the loop, the whole buffer is copied once, before that stage's nest."""
         return self._apply("cache_read", buffer, loop, *([] if space == "local" else [space]))
 
+    def cache_factor(self, stage: str) -> str:
+        """In a product of a buffer with itself, have the second factor read a whole copy."""
+        return self._apply("cache_factor", stage)
+
     def cache_write(self, stage: str, loop: str, space: str = "local") -> str:
         """Keep what each trip of a loop writes in a small buffer, and copy that back after it."""
         return self._apply("cache_write", stage, loop, *([] if space == "local" else [space]))

@@ -11,6 +11,7 @@ from plait.autoschedule.writer import Writer
 from plait.nest.affine import Affine
 from plait.nest.constants import constant_buffers
 from plait.nest.expr import TRUE, index
+from plait.nest.reductions import factors
 from plait.nest.tree import Loop, Node, Program, Stage, walk
 from plait.transforms.directives import Scheduling
 from plait.transforms.directives.constants import foldable
@@ -19,8 +20,11 @@ READS_WHOLE = "that nest is tiled for a contraction, and takes in no other produ
 NO_EPILOGUE = "a contraction is fused only into a sole reader that takes each element once"
 KEEPS_SHAPE = "its loops keep the shape that they were given"
 
-_REWRITES = ("inline", "fold_constants", "numerics", "skip_zeros")
+_REWRITES = ("inline", "cache_factor", "fold_constants", "numerics", "skip_zeros")
 """Directives that choose nothing about a stage's loops."""
+
+_FEW_USES, _MANY_USES = 16, 128
+"""Of each element, to pay for a copy: where vectors would otherwise be gathered, and elsewhere."""
 
 
 def _named_stages(scheduling: Scheduling) -> set[str]:
@@ -59,12 +63,26 @@ class Planner:
             if stage.name not in self.chosen and foldable(program, stage, constants):
                 self.write("fold_constants", stage.name)
 
+    def _separate_factors(self) -> None:
+        """Neither operand of `x @ x.T` could be packed or staged while both read `x`."""
+        write = self.write
+        for stage in write.program.stages:
+            if _squares_a_buffer(Survey(stage, write.program)) and self._is_open(stage):
+                write.attempt(write, "cache_factor", stage.name, about=[stage])
+
+    def _is_open(self, stage: Stage) -> bool:
+        return (
+            self.is_plain(self.write.program.nests[stage.name])
+            and not stage.writes <= self.constants
+        )
+
     def run(self) -> None:
         write = self.write
         write.attempt(inline_stages, write, self.chosen, self.restate)
         if write.program.numerics == "relaxed":
             write.attempt(self._fold_constants)
         self.constants = constant_buffers(write.program)
+        self._separate_factors()
         self.claim()
         for root in [node for node in write.program.body if node.stages and self.is_plain(node)]:
             self.prepare(Survey(root.stages[0], write.program))
@@ -145,6 +163,16 @@ class Planner:
                 producer = self.write.survey(stage.name)
                 if axes := _epilogue_axes(producer, reader, program):
                     yield producer, axes
+
+
+def _squares_a_buffer(survey: Survey) -> bool:
+    """Whether both factors of a contraction read one buffer, often enough to pay for a copy."""
+    sides = factors(survey.stage)
+    if sides is None or len(sides[0].reads & sides[1].reads) != 1:
+        return False
+    still = ([a for a in survey.stage.spatial if a not in side.variables] for side in sides)
+    has_terms_last = any(survey.stride(a, survey.stage.reduction[-1]) == 1 for a in survey.loads)
+    return min(map(survey.points, still)) >= (_FEW_USES if has_terms_last else _MANY_USES)
 
 
 def _epilogue_axes(producer: Survey, reader: Survey, program: Program) -> dict[str, str] | None:

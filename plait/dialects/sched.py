@@ -39,6 +39,7 @@ SIGNATURES: dict[str, str] = {
     "accumulate_in": "name name",
     "fold_constants": "name",
     "cache_read": "name name name?",
+    "cache_factor": "name",
     "cache_write": "name name name?",
     "transform_layout": "name map",
     "rfactor": "name",

@@ -5,7 +5,7 @@ from plait.nest.reductions import factors
 from plait.nest.tree import Alloc, Loop, walk
 
 _NEED_RELAXED = ("fold_constants", "online_softmax", "skip_zeros", "tensorize")
-_LEFT_OUT = ("numerics", "bind", "pipeline", "sequential", *_NEED_RELAXED)
+_LEFT_OUT = ("numerics", "bind", "pipeline", "sequential", "cache_factor", *_NEED_RELAXED)
 NAMES = [name for name in SIGNATURES if name not in _LEFT_OUT]
 _WEIGHTS = {"split": 2, "reorder": 2, "compute_at": 4, "reuse_at": 3, "vectorize": 2, "parallel": 2}
 GPU_NAMES = [*NAMES, "bind", "pipeline"]
@@ -29,6 +29,10 @@ _CONDITIONS = ["extent % 8 == 0", "extent <= 8", "extent >= 3 and extent < 16"]
 def draw(random, schedule, gpu=False):
     """A directive's name, and its arguments."""
     names, weights = (GPU_NAMES, _WEIGHTS | _GPU_WEIGHTS) if gpu else (NAMES, _WEIGHTS)
+    for stage in schedule._scheduling.program.stages:
+        sides = factors(stage)
+        if sides and sides[0].reads & sides[1].reads and random.random() < 0.3:
+            return "cache_factor", (stage.name,)
     for _ in range(100):
         name = random.choices(names, [weights.get(name, 1) for name in names])[0]
         try:

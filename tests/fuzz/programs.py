@@ -123,6 +123,9 @@ def _window(random, t, name, weight, alike):
 
 def _product(random, t, name, weight, alike):
     w, k = weight(t.shape[1], random.randint(3, 35)), te.reduce_axis((0, t.shape[1]), "k")
+    if w.shape[1] % 8 == 0 and isinstance(t.shape[0], int):
+        square = (t.shape[0], t.shape[0])
+        return te.compute(square, lambda y, x: te.sum(t[y, k] * t[x, k], axis=k), name=name)
     shape = (t.shape[0], w.shape[1])
     return te.compute(shape, lambda y, x: te.sum(t[y, k] * w[k, x], axis=k), name=name)
 

@@ -12,12 +12,13 @@ from collections.abc import Callable, Collection
 from math import gcd, prod
 
 from plait.autoschedule.choices import sizes_near
+from plait.autoschedule.cpu.fusion import Group
 from plait.autoschedule.cpu.inner import runs_down_columns, share_of_row, vectorize_map
 from plait.autoschedule.cpu.products import Tile
 from plait.autoschedule.cpu.writer import PARALLEL_WORK, CpuWriter
-from plait.autoschedule.survey import Epilogue, Survey, rounded_up
+from plait.autoschedule.survey import Epilogue, Survey, rounded_up, sole_dimension
 from plait.nest.tree import Access, Stage
-from plait.targets.cpu import PAGE_BYTES
+from plait.targets.cpu import LINE_BYTES, PAGE_BYTES
 
 _STREAMS = 16
 """A hardware prefetcher follows about this many rows at once."""
@@ -30,6 +31,9 @@ _MANY_TERMS = 64
 
 _FEW_TERMS = 64
 """Up to this many, the misses of a tile's stores take a good share of its time."""
+
+_MANY_COLUMNS = 64
+"""Uses of each element, from which transposing an operand takes little of a product's time."""
 
 _FEWEST_ROWS = 48
 """Rows that a packed panel must serve, for packing it again to be worth another task."""
@@ -183,8 +187,10 @@ class Contraction:
             write.put_last(result, stage.spatial.index(tile.lane_axis))
         self.places = {"task": task, "block": block}
         run = self._tile_for_registers(loops)
-        if not self._copy_rows():
-            self._prefetch_rows()
+        if turned_rows := self._turn_rows():
+            self._prefetch_rows(turned_rows)
+        elif (rows := self._broadcast) and not self._copy_rows(rows):
+            self._prefetch_rows(rows.buffer)
         if tile.packed is not None:
             packed = self._pack(tile.packed, run or task)
             is_static = self.survey.is_static and not write.block
@@ -216,18 +222,38 @@ class Contraction:
         loads = {a.buffer: a for a in self.survey.loads if a.buffer != self.tile.operand.buffer}
         return next(iter(loads.values())) if len(loads) == 1 and not self.write.block else None
 
-    def _copy_rows(self) -> bool:
+    def _turn_rows(self) -> str | None:
+        """In `a.T @ b`, a tile takes a few elements of each of many far-apart lines. A transposed
+        copy of the operand that is broadcast gives it whole rows."""
+        write, survey, tile, rows = self.write, self.survey, self.tile, self._broadcast
+        terms = survey.long(survey.stage.reduction)
+        if not (rows and survey.is_static and len(terms) == 1 and tile.row_axes):
+            return None
+        dimension = sole_dimension(rows, terms[0])
+        if dimension is None or survey.stride(rows, tile.row_axes[-1]) != 1:
+            return None
+        apart = survey.stride(rows, terms[0]) * survey.bytes_each(rows)
+        is_large = survey.extents[terms[0]] * apart > write.target.l2_bytes // 2
+        pays = (
+            is_large and apart > 2 * LINE_BYTES and survey.extents[tile.lane_axis] >= _MANY_COLUMNS
+        )
+        if not write.whether(survey.stage, "turning rows", pays):
+            return None
+        name = write("cache_read", rows.buffer, self.name)
+        write.put_last(name, dimension)
+        Group(write, write.survey(name), lambda _: False).schedule()
+        return name
+
+    def _copy_rows(self, rows: Access) -> bool:
         """Only a search copies the operand that is broadcast, which seldom pays."""
         write, survey = self.write, self.survey
-        if not (rows := self._broadcast):
-            return False
         place = write.choose(survey.stage, "copying rows", "no", self._distinct_places())
         if place != "no":
             copy = write.survey(write("cache_read", rows.buffer, self.places[place]))
             vectorize_map(write, copy, write.loops(copy.stage.name), self._held(copy))
         return place != "no"
 
-    def _prefetch_rows(self) -> None:
+    def _prefetch_rows(self, buffer: str) -> None:
         """Each tile starts on new rows of the operand that is broadcast. If those have left the
         cache since the last panel, the hardware only finds them after several misses.
         A window's are mostly those of the tile before it."""
@@ -237,7 +263,7 @@ class Contraction:
         size, room = survey.buffer_bytes(rows), write.target.l2_bytes
         pays = size > 2 * room and len(survey.long(survey.stage.reduction)) == 1
         if size > room // 2 and write.whether(survey.stage, "prefetching rows", pays):
-            write("prefetch", rows.buffer, self._row_tiles, 1)
+            write("prefetch", buffer, self._row_tiles, 1)
 
     def take_in_producers(self, is_free: Callable[[Stage], bool]) -> None:
         """Only a search computes an operand piece by piece, since the pieces overlap."""

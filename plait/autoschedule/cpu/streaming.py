@@ -14,7 +14,7 @@ def streams(write: CpuWriter, survey: Survey, is_turned: bool, has_members: bool
     """Where the gain is in doubt, only a search says yes."""
     stage, target = survey.stage, write.target
     is_large = all(survey.buffer_bytes(access) > 4 * target.l2_bytes for access in survey.stores)
-    if write.block or stage.reads_its_stores or not is_large:
+    if write.block or stage.role != "compute" or stage.reads_its_stores or not is_large:
         return False
     size = survey.buffer_bytes(survey.stores[0])
     # Colliding rows use the last cache badly, so it is enough that both sides together fill it.

@@ -76,6 +76,7 @@ _DIRECTIVES: dict[str, tuple[Callable[..., tuple[Program, Any]], str]] = {
     "fold": (storage.fold, "fold axis {1} of {0} to {2}"),
     "reuse_at": (memory.reuse_at, "reuse {0} at {1}"),
     "cache_read": (memory.cache_read, "cache the reads of {0} at {1}"),
+    "cache_factor": (memory.cache_factor, "cache a factor of {0}"),
     "cache_write": (memory.cache_write, "cache the writes of {0} at {1}"),
     "transform_layout": (memory.transform_layout, "change the layout of {0}"),
     "stream_stores": (memory.stream_stores, "stream the stores of {0}"),
