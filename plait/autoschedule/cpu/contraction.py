@@ -227,7 +227,8 @@ class Contraction:
         copy of the operand that is broadcast gives it whole rows."""
         write, survey, tile, rows = self.write, self.survey, self.tile, self._broadcast
         terms = survey.long(survey.stage.reduction)
-        if not (rows and survey.is_static and len(terms) == 1 and tile.row_axes):
+        is_sized = all(map(survey.static.get, [*terms, *tile.row_axes[-2:], tile.lane_axis]))
+        if not (rows and is_sized and len(terms) == 1 and tile.row_axes):
             return None
         dimension = sole_dimension(rows, terms[0])
         if dimension is None or survey.stride(rows, tile.row_axes[-1]) != 1:
