@@ -59,3 +59,39 @@ def test_a_sort_is_stable_at_every_length_and_puts_nan_last(engine):
 def test_a_body_that_gives_no_order_still_permutes(engine):
     x = np.float32([3, np.nan, 1, 2, np.nan, 0, 5, 4, np.nan])
     assert sorted(engine(SORT.replace("PREDICATE", "ult"))(x, np.arange(9))) == list(range(9))
+
+
+FIRST_FEW = """
+func.func @main(%x: tensor<80x9xf32>, %at: tensor<80x9xi64>) -> tensor<COUNTx9xi64> {
+  %sorted:2 = tm_tensor.sort dimension(0) outs(%x, %at : tensor<80x9xf32>, tensor<80x9xi64>) {
+  ^bb0(%a: f32, %b: f32, %i: i64, %j: i64):
+    %first = arith.cmpf PREDICATE, %a, %b : f32
+    tm_tensor.yield %first : i1
+  } -> tensor<80x9xf32>, tensor<80x9xi64>
+  %few = tensor.extract_slice %sorted#1[OFFSET, 0] [COUNT, 9] [1, 1]
+    : tensor<80x9xi64> to tensor<COUNTx9xi64>
+  return %few : tensor<COUNTx9xi64>
+}
+"""
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize(
+    "predicate, offset, count, held",
+    [
+        ("oge", 0, 5, (9, 5)),
+        ("olt", 0, 1, (9, 1)),
+        ("ole", 0, 4, (9, 4)),
+        ("ogt", 1, 3, (9, 2, 80)),
+    ],
+)
+def test_only_the_first_few_are_ordered_if_no_more_are_used(target, predicate, offset, count, held):
+    source = FIRST_FEW.replace("PREDICATE", predicate).replace("COUNT", str(count))
+    source = source.replace("OFFSET", str(offset))
+    kernel, random = plait.compile(source, target=target), np.random.default_rng(0)
+    assert f"index{list(held)}" in kernel.loops
+    x = random.integers(-30, 30, (80, 9)).astype("f")
+    x[:, 0], x[:, 1], x[:, 2] = np.arange(80), -np.arange(80), 0
+    x[:, 3:6] = random.choice(np.float32([np.nan, np.inf, -np.inf, -0.0, *range(40)]), (80, 3))
+    at = np.arange(720).reshape(80, 9)
+    np.testing.assert_array_equal(kernel(x, at), plait.interpret(source)(x, at))
