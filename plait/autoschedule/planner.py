@@ -67,14 +67,11 @@ class Planner:
         """Neither operand of `x @ x.T` could be packed or staged while both read `x`."""
         write = self.write
         for stage in write.program.stages:
-            if _squares_a_buffer(Survey(stage, write.program)) and self._is_open(stage):
+            if stage.name in self.done or stage.writes <= self.constants:
+                continue
+            survey = Survey(stage, write.program)
+            if _squares_a_buffer(survey) and self.is_plain(write.program.nests[stage.name]):
                 write.attempt(write, "cache_factor", stage.name, about=[stage])
-
-    def _is_open(self, stage: Stage) -> bool:
-        return (
-            self.is_plain(self.write.program.nests[stage.name])
-            and not stage.writes <= self.constants
-        )
 
     def run(self) -> None:
         write = self.write
@@ -82,8 +79,8 @@ class Planner:
         if write.program.numerics == "relaxed":
             write.attempt(self._fold_constants)
         self.constants = constant_buffers(write.program)
-        self._separate_factors()
         self.claim()
+        self._separate_factors()
         for root in [node for node in write.program.body if node.stages and self.is_plain(node)]:
             self.prepare(Survey(root.stages[0], write.program))
         self.schedule_nests()
