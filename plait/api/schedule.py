@@ -151,10 +151,6 @@ class Schedule:
         for the loop, the whole buffer is copied once, before that stage's nest."""
         return self._apply("cache_read", buffer, loop, *([] if space == "local" else [space]))
 
-    def cache_factor(self, stage: str) -> str:
-        """In a product of a buffer with itself, have the second factor read a whole copy."""
-        return self._apply("cache_factor", stage)
-
     def cache_write(self, stage: str, loop: str, space: str = "local") -> str:
         """Keep what each trip of a loop writes in a small buffer, and copy that back after it."""
         return self._apply("cache_write", stage, loop, *([] if space == "local" else [space]))
@@ -202,6 +198,10 @@ class Schedule:
         """Restate a contraction as a product of matrices, whose loops each join some of its own.
         Returns the stages of the product, and of its left and right operands."""
         return self._apply("as_product", stage, rows, columns, terms)
+
+    def extract_factor(self, stage: str, loops: Sequence[str]) -> str:
+        """Compute in a new stage the factor of a contraction that moves along just these loops."""
+        return self._apply("extract_factor", stage, loops)
 
     def skip_zeros(self, stage: str) -> tuple[str, str]:
         """Restate a transposed convolution as a dense one for each phase of its result. Returns the

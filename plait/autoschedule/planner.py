@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from plait.autoschedule.inlining import inline_stages
+from plait.autoschedule.operands import extract, shared_along
 from plait.autoschedule.survey import Survey
 from plait.autoschedule.writer import Writer
 from plait.nest.affine import Affine
@@ -20,11 +21,8 @@ READS_WHOLE = "that nest is tiled for a contraction, and takes in no other produ
 NO_EPILOGUE = "a contraction is fused only into a sole reader that takes each element once"
 KEEPS_SHAPE = "its loops keep the shape that they were given"
 
-_REWRITES = ("inline", "cache_factor", "fold_constants", "numerics", "skip_zeros")
+_REWRITES = ("inline", "extract_factor", "fold_constants", "numerics", "skip_zeros")
 """Directives that choose nothing about a stage's loops."""
-
-_FEW_USES, _MANY_USES = 16, 128
-"""Of each element, to pay for a copy: where vectors would otherwise be gathered, and elsewhere."""
 
 
 def _named_stages(scheduling: Scheduling) -> set[str]:
@@ -63,15 +61,20 @@ class Planner:
             if stage.name not in self.chosen and foldable(program, stage, constants):
                 self.write("fold_constants", stage.name)
 
-    def _separate_factors(self) -> None:
-        """Neither operand of `x @ x.T` could be packed or staged while both read `x`."""
+    def _extract_factors(self) -> None:
         write = self.write
         for stage in write.program.stages:
-            if stage.name in self.done or stage.writes <= self.constants:
+            if stage.name in self.done or stage.writes <= self.constants or not factors(stage):
                 continue
             survey = Survey(stage, write.program)
-            if _squares_a_buffer(survey) and self.is_plain(write.program.nests[stage.name]):
-                write.attempt(write, "cache_factor", stage.name, about=[stage])
+            if self.is_plain(write.program.nests[stage.name]) and (
+                axis := self.lacking_operand(survey)
+            ):
+                extract(write, survey, axis)
+
+    def lacking_operand(self, survey: Survey) -> str | None:
+        """An axis of a contraction along which a factor had better have a buffer of its own."""
+        return shared_along(survey)
 
     def run(self) -> None:
         write = self.write
@@ -80,7 +83,7 @@ class Planner:
             write.attempt(self._fold_constants)
         self.constants = constant_buffers(write.program)
         self.claim()
-        self._separate_factors()
+        self._extract_factors()
         for root in [node for node in write.program.body if node.stages and self.is_plain(node)]:
             self.prepare(Survey(root.stages[0], write.program))
         self.schedule_nests()
@@ -160,16 +163,6 @@ class Planner:
                 producer = self.write.survey(stage.name)
                 if axes := _epilogue_axes(producer, reader, program):
                     yield producer, axes
-
-
-def _squares_a_buffer(survey: Survey) -> bool:
-    """Whether both factors of a contraction read one buffer, often enough to pay for a copy."""
-    sides = factors(survey.stage)
-    if sides is None or len(sides[0].reads & sides[1].reads) != 1:
-        return False
-    still = ([a for a in survey.stage.spatial if a not in side.variables] for side in sides)
-    has_terms_last = any(survey.stride(a, survey.stage.reduction[-1]) == 1 for a in survey.loads)
-    return min(map(survey.points, still)) >= (_FEW_USES if has_terms_last else _MANY_USES)
 
 
 def _epilogue_axes(producer: Survey, reader: Survey, program: Program) -> dict[str, str] | None:

@@ -30,25 +30,43 @@ def turned_product(terms, rows, columns):
 @pytest.mark.parametrize("rows, is_copied", [(131, True), (7, False)])
 def test_a_matrix_times_its_transpose_has_an_operand_to_pack(rows, is_copied):
     schedule = scheduled(gram(rows, 70)).schedule
-    assert ('sched.cache_factor "c"' in schedule) == is_copied
-    assert ('sched.cache_read "x_factor"' in schedule) == is_copied
+    assert ('sched.extract_factor "c"' in schedule) == is_copied
+    assert ('sched.cache_read "c_factor"' in schedule) == is_copied
 
 
 def test_on_a_gpu_both_of_its_operands_go_through_shared_memory():
     kernel = assert_same_bits(plait.Schedule(gram(70, 40)), auto=True, target="cuda-sim")
-    assert {"x_shared", "x_factor_shared"} <= kernel.report.buffers.keys()
+    assert {"x_shared", "c_factor_shared"} <= kernel.report.buffers.keys()
 
 
-def test_a_cached_factor_is_refused_where_the_factors_share_nothing():
-    schedule = plait.Schedule(turned_product(4, 5, 6))
-    with pytest.raises(plait.ScheduleError, match="factors read the same buffer"):
-        schedule.cache_factor("c")
+def test_the_keys_of_a_flattened_batch_are_packed_and_not_gathered():
+    q, k = (te.placeholder((3 * 49, 32), name=name) for name in "qk")
+    d = te.reduce_axis((0, 32), name="d")
+
+    def score(b, i, j):
+        return te.sum(q[49 * b + i, d] * k[49 * b + j, d], axis=d)
+
+    kernel = scheduled(te.module([q, k], [te.compute((3, 49, 49), score, name="c")]))
+    assert 'sched.cache_read "c_factor"' in kernel.schedule
 
 
-def test_only_one_factor_reads_the_copy():
+def test_an_extracted_factor_has_the_dimensions_that_are_asked_for():
     schedule = plait.Schedule(gram(9, 5))
-    assert schedule.cache_factor("c") == "x_factor"
-    assert re.search(r"x\[i, k\] \* x_factor\[j, k\]", assert_same_bits(schedule).loops)
+    assert schedule.extract_factor("c", ["c.k", "c.j"]) == "c_factor"
+    assert "x[i, k] * c_factor[k, j]" in assert_same_bits(schedule).loops
+
+
+@pytest.mark.parametrize(
+    "rows, loops, reason",
+    [
+        (5, ["c.i", "c.j"], "moves along just those"),
+        (5, ["c.k", "c.j", "c.j"], "moves along just those"),
+        (te.var("n"), ["c.k", "c.j"], "may be empty"),
+    ],
+)
+def test_a_factor_that_cannot_be_extracted(rows, loops, reason):
+    with pytest.raises(plait.ScheduleError, match=reason):
+        plait.Schedule(turned_product(4, rows, 6)).extract_factor("c", loops)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from plait.nest.reductions import factors
 from plait.nest.tree import Alloc, Loop, walk
 
 _NEED_RELAXED = ("fold_constants", "online_softmax", "skip_zeros", "tensorize")
-_LEFT_OUT = ("numerics", "bind", "pipeline", "sequential", "cache_factor", *_NEED_RELAXED)
+_LEFT_OUT = ("numerics", "bind", "pipeline", "sequential", "extract_factor", *_NEED_RELAXED)
 NAMES = [name for name in SIGNATURES if name not in _LEFT_OUT]
 _WEIGHTS = {"split": 2, "reorder": 2, "compute_at": 4, "reuse_at": 3, "vectorize": 2, "parallel": 2}
 GPU_NAMES = [*NAMES, "bind", "pipeline"]
@@ -32,7 +32,9 @@ def draw(random, schedule, gpu=False):
     for stage in schedule._scheduling.program.stages:
         sides = factors(stage)
         if sides and sides[0].reads & sides[1].reads and random.random() < 0.3:
-            return "cache_factor", (stage.name,)
+            factor, loops = random.choice(sides), schedule.loops(stage.name)
+            own = [loop for axis, loop in zip(stage.axes, loops) if axis in factor.variables]
+            return "extract_factor", (stage.name, random.sample(own, len(own)))
     for _ in range(100):
         name = random.choices(names, [weights.get(name, 1) for name in names])[0]
         try:

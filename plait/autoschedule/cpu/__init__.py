@@ -11,7 +11,7 @@ from plait.autoschedule.cpu.contraction import Contraction
 from plait.autoschedule.cpu.fusion import Group
 from plait.autoschedule.cpu.layouts import choose_layout
 from plait.autoschedule.cpu.long_reductions import cut_into_parts, needs_parts
-from plait.autoschedule.cpu.products import Tile, chosen_tile
+from plait.autoschedule.cpu.products import Tile, best_tile, chosen_tile
 from plait.autoschedule.cpu.windows import is_box_window
 from plait.autoschedule.cpu.writer import CpuWriter
 from plait.autoschedule.planner import KEEPS_SHAPE, NO_EPILOGUE, READS_WHOLE, Planner
@@ -36,6 +36,14 @@ class CpuPlanner(Planner):
                     yield write("skip_zeros", stage.name)[1]
                     if sparse.source not in self.chosen:
                         write("inline", sparse.source)
+
+    def lacking_operand(self, survey: Survey) -> str | None:
+        """Also where a tile would gather its vectors, as from the rows of a flattened batch."""
+        if axis := super().lacking_operand(survey):
+            return axis
+        tile = best_tile(survey, self.write.target, self.constants)
+        gathers = tile and tile.packed is None and survey.stride(tile.operand, tile.lane_axis) > 4
+        return tile.lane_axis if tile and gathers else None
 
     def prepare(self, survey: Survey) -> None:
         write, survey = self.write, self.write.survey(survey.stage.name)

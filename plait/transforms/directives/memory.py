@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 
 from xdsl.ir.affine import AffineMap
 
@@ -14,9 +13,7 @@ from plait.analysis.reuse import reads_again
 from plait.nest.affine import Affine, between, negation
 from plait.nest.affine_maps import from_map
 from plait.nest.directory import directory
-from plait.nest.expr import Expr, index, load, node, postorder
-from plait.nest.folding import rewrite
-from plait.nest.reductions import factors
+from plait.nest.expr import index, load
 from plait.nest.storage import box, coordinates
 from plait.nest.threads import uses_hardware
 from plait.nest.tree import (
@@ -119,32 +116,6 @@ def cache_read(
     root = program.nests[where]
     new = (*_filling(buffer, cache, root, where), *_redirected((root,), {name: cache}, False))
     return _with_cache(replaced(program, root, {root: new}), cache), cache.name
-
-
-def cache_factor(program: Program, name: str) -> tuple[Program, str]:
-    """With a whole copy for its second factor, a product of one buffer with itself has two operands
-    that can be cached and laid out apart."""
-    placed = find_stage(program, name)
-    stage, sides = placed.stage, factors(placed.stage)
-    if sides is None or not (shared := sides[0].reads & sides[1].reads):
-        raise ScheduleError("it is not a sum of products whose factors read the same buffer")
-    buffer = program.buffers[min(shared)]
-    cache = _cache_of(buffer, fresh_name(program, f"{buffer.name}_factor"), "local")
-    [second] = rewrite(
-        sides[1:], loads={buffer.name: partial(load, cache.name, type=cache.element)}
-    )
-    new = stage.rewritten(partial(_exchanged, sides[1], second))
-    nest = edited((placed.root,), lambda each: [new] if each is stage else None)
-    body = (*_filling(buffer, cache, placed.root, name), *nest)
-    return with_buffers(replaced(program, placed.root, {placed.root: body}), [cache]), cache.name
-
-
-def _exchanged(old: Expr, new: Expr, roots: Sequence[Expr]) -> list[Expr]:
-    made = {old: new}
-    for expr in postorder(roots):
-        args = [made.get(arg, arg) for arg in expr.args]
-        made.setdefault(expr, node(expr.op, args, expr.type, expr.attribute))
-    return [made[root] for root in roots]
 
 
 def reuse_at(program: Program, name: str, loop_name: str) -> tuple[Program, str]:

@@ -1,4 +1,6 @@
-"""as_product: restates a contraction as a product of two matrices, which need never be stored.
+"""Directives that give a contraction plain operands.
+
+as_product restates it as a product of two matrices, which need never be stored:
 
 out[n, f, y] = sum over (c, r) of x[n, c, y + r] * w[f, c, r]      with the rows (f), the columns
                                                                    (n, y) and the terms (r, c) gives
@@ -16,7 +18,7 @@ from dataclasses import replace
 from plait.nest.affine import Affine
 from plait.nest.expr import Expr, index, load, node, substituted
 from plait.nest.reductions import combiners, factors, has_floats, sums_float_products
-from plait.nest.tree import Node, Program, Stage
+from plait.nest.tree import Node, Program, Stage, perfect_nest
 from plait.support.errors import ScheduleError
 from plait.transforms.directives.lookup import (
     find_loop,
@@ -80,6 +82,29 @@ def as_product(
     is_changed = reorders or update.op != store.value.op
     reordered = (*program.reordered, name) if is_changed else program.reordered
     return replace(program, reordered=reordered), (names[0], names[1], names[2])
+
+
+def extract_factor(program: Program, name: str, loops: Sequence[str]) -> tuple[Program, str]:
+    """The factor that moves along just these loops becomes a stage, with a dimension for each."""
+    placed = find_stage(program, name)
+    stage, sizes = require_plain(placed), extents_of(placed.stage)
+    axes = [find_loop(program, loop).loop.variables[0] for loop in loops]
+    sides = (
+        side for side in factors(stage) or () if sorted(side.variables & {*sizes}) == sorted(axes)
+    )
+    if not axes or (factor := next(sides, None)) is None:
+        raise ScheduleError("it does not fold a product with a factor that moves along just those")
+    kept = [sizes[axis] for axis in axes]
+    if any((size.value or 0) < 1 and size not in kept for size in sizes.values()):
+        raise ScheduleError("another of its loops may be empty, and the factor then goes unused")
+    groups = [Group(f"d{n}", {axis: sizes[axis]}) for n, axis in enumerate(axes)]
+    maker = Maker(stage, fresh_name(program, f"{name}_factor"), groups, [], factor.type)
+    stored = {factor: load(maker.buffer.name, map(index, axes), factor.type)}
+    stores = tuple(replace(each, value=substituted(each.value, stored)) for each in stage.stores)
+    nest = perfect_nest(replace(stage, stores=stores), [loop.label for loop in placed.loops])
+    nodes = [*maker.nodes(maker.moved(factor), stage.serial - 1), nest]
+    program = replaced(program, placed.root, {placed.root: nodes})
+    return with_buffers(program, [maker.buffer]), maker.buffer.name
 
 
 def _groups(
