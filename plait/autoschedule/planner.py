@@ -66,10 +66,8 @@ class Planner:
         for stage in write.program.stages:
             if stage.name in self.done or stage.writes <= self.constants or not factors(stage):
                 continue
-            survey = Survey(stage, write.program)
-            if self.is_plain(write.program.nests[stage.name]) and (
-                axis := self.lacking_operand(survey)
-            ):
+            survey, root = Survey(stage, write.program), write.program.nests[stage.name]
+            if self.is_plain(root) and survey.points() and (axis := self.lacking_operand(survey)):
                 extract(write, survey, axis)
 
     def lacking_operand(self, survey: Survey) -> str | None:

@@ -83,6 +83,12 @@ def test_turning_an_operand_that_no_cache_holds_keeps_the_plan():
     assert 'sched.cache_read "a", "c"' in schedule and "sched.cache_write" in schedule
 
 
+def test_the_rows_of_a_flattened_batch_are_not_prefetched():
+    a, b = te.placeholder((32, 30, 768), name="a"), te.placeholder((768, 96), name="b")
+    module = product([a, b], (960, 96), 768, lambda i, k: a[i // 30, i % 30, k], lambda *at: b[at])
+    assert 'sched.prefetch "a"' not in plait.compile(module, target=ZEN, threads=2).schedule
+
+
 def prefetched_in_a_trip(module, buffer, loop):
     schedule = plait.Schedule(module)
     schedule.prefetch(buffer, schedule.split(loop, 2)[1], 1)

@@ -257,12 +257,14 @@ class Contraction:
     def _prefetch_rows(self, buffer: str) -> None:
         """Each tile starts on new rows of the operand that is broadcast. If those have left the
         cache since the last panel, the hardware only finds them after several misses.
-        A window's are mostly those of the tile before it."""
+        A window's are mostly those of the tile before it. Rows that are numbered by quotients, as
+        in a flattened batch, lie in no small box."""
         write, survey, rows = self.write, self.survey, self._broadcast
         if not (rows and self._row_tiles and survey.is_static):
             return
         size, room = survey.buffer_bytes(rows), write.target.l2_bytes
-        pays = size > 2 * room and len(survey.long(survey.stage.reduction)) == 1
+        is_boxed = all(i and i.is_linear_in(self.tile.row_axis or "") for i in rows.indices)
+        pays = size > 2 * room and len(survey.long(survey.stage.reduction)) == 1 and is_boxed
         if size > room // 2 and write.whether(survey.stage, "prefetching rows", pays):
             write("prefetch", buffer, self._row_tiles, 1)
 
