@@ -51,8 +51,9 @@ def speedup(name: str, options: argparse.Namespace) -> tuple[float, float]:
     np.testing.assert_allclose(faster(), automatic(), rtol=0, atol=tolerance)
     turns = [in_turns({"automatic": automatic, "tuned": faster}, 1) for _ in range(options.turns)]
     seconds = {key: median(turn[key] for turn in turns) for key in turns[0]}
-    gain = median(turn["automatic"] / turn["tuned"] for turn in turns)
     kept = " (same schedule)" * all(kernel.speedup == 1 for kernel in tuned.kernels)
+    # Two compiles of one schedule can differ by a tenth, with where their memory lies.
+    gain = 1.0 if kept else median(turn["automatic"] / turn["tuned"] for turn in turns)
     times = " | ".join(f"{1e3 * each:.3g}" for each in seconds.values())
     print(f"| {name} | {share:.0%} | {times} | {gain:.2f}{kept} | {tuned.status.trials} |")
     return gain, share
