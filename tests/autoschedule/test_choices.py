@@ -167,20 +167,19 @@ def test_the_rows_of_a_large_broadcast_operand_are_prefetched(rows, prefetched):
     assert ('sched.prefetch "a"' in kernel.schedule) == prefetched
 
 
-@pytest.mark.parametrize("target, run", [(AVX2, 8), (AVX512, 16)])
+@pytest.mark.parametrize("target, run", [(AVX2, 8), (AVX512, 32)])
 def test_a_skinny_product_streams_its_large_operand_in_runs(target, run):
     a, b = te.placeholder((11, 701), name="a"), te.placeholder((701, 1003), name="b")
     k = te.reduce_axis((0, 701), name="k")
     c = te.compute((11, 1003), lambda i, j: te.sum(a[i, k] * b[k, j], axis=k), name="c")
     module = te.module([a, b], [c])
-    assert f'sched.split "c.k", {run}' in plait.compile(module, target=target, threads=2).schedule
+    schedule = plait.compile(module, target=target, threads=2).schedule
+    assert f'sched.split "c.k", {run}' in schedule and 'sched.prefetch "b", "c.k.outer"' in schedule
     scheduled(module)
 
 
-@pytest.mark.parametrize(
-    "stride, target, peels", [(2, AVX2, True), (1, AVX2, True), (2, AVX512, False)]
-)
-def test_the_edges_of_a_padded_window_are_peeled_where_masks_are_slow(stride, target, peels):
+@pytest.mark.parametrize("stride, target", [(2, AVX2), (1, AVX2), (2, AVX512)])
+def test_the_edges_of_a_padded_window_are_peeled(stride, target):
     x, k = te.placeholder((5, 299), name="x"), te.reduce_axis((0, 3), name="k")
     padded = te.compute(
         (5, 301), lambda i, j: te.if_then_else((j >= 1) & (j < 300), x[i, j - 1], 0.0), name="p"
@@ -188,7 +187,15 @@ def test_the_edges_of_a_padded_window_are_peeled_where_masks_are_slow(stride, ta
     shape = 5, 298 // stride + 1
     y = te.compute(shape, lambda i, j: te.max(padded[i, stride * j + k], axis=k), name="y")
     scheduled(module := te.module([x], [y]))
-    assert ("sched.peel" in plait.compile(module, target=target).schedule) == peels
+    assert "sched.peel" in plait.compile(module, target=target).schedule
+
+
+def test_one_plain_pass_over_rows_is_left_to_the_hardware_s_prefetcher():
+    x, k = te.placeholder((1024, 2048), name="x"), te.reduce_axis((0, 2048), name="k")
+    sums = te.compute((1024,), lambda i: te.sum(x[i, k], axis=k), name="sums")
+    module = te.module([x], [te.compute((1024,), lambda i: te.exp(sums[i]), name="y")])
+    schedule = plait.compile(module, target=AVX512, numerics="relaxed", threads=2).schedule
+    assert 'sched.compute_at "sums"' in schedule and "sched.prefetch" not in schedule
 
 
 def test_a_large_transposition_prefetches_both_sides():

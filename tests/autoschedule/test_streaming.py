@@ -8,6 +8,7 @@ import plait
 from plait import te
 
 SKYLAKE = "cpu:x86_64-unknown-linux-gnu:skylake"
+ZEN4 = "cpu:x86_64-unknown-linux-gnu:znver4"
 
 
 def doubled(rows, columns):
@@ -27,6 +28,8 @@ def turned(rows, columns, dtype="f32"):
         ((1000, 2048), ZEN, False),
         ((1101, 2047), ZEN, False),
         ((1101, 2048), SKYLAKE, False),
+        ((2048, 2048), ZEN4, True),
+        ((2000, 2048), ZEN4, False),
     ],
 )
 def test_only_whole_lines_that_no_cache_holds_are_streamed(shape, target, streams):
@@ -52,6 +55,18 @@ def test_rows_that_are_whole_pages_apart_are_streamed_from_a_cached_tile(rows, c
     kernel = assert_same_bits(schedule, auto=True, target=ZEN, threads=2)
     assert 'sched.stream_stores "y_local"' in kernel.schedule
     assert "vmovnt" in kernel.source("asm")
+
+
+def test_vectors_of_a_whole_line_are_streamed_directly():
+    schedule = plait.compile(turned(2048, 2048), target=ZEN4, threads=2).schedule
+    assert 'sched.stream_stores "y"' in schedule and "y_local" not in schedule
+
+
+def test_what_a_later_stage_reads_stays_in_a_cache_that_can_hold_it():
+    x, k = te.placeholder((2048, 2048), name="x"), te.reduce_axis((0, 2048), name="k")
+    y = te.compute(x.shape, lambda i, j: x[i, j] * 2, name="y")
+    sums = te.compute((2048,), lambda j: te.sum(y[k, j], axis=k), name="sums")
+    assert "stream_stores" not in plait.compile(te.module([x], [y, sums]), target=ZEN4).schedule
 
 
 @needs_avx2

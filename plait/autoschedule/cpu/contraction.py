@@ -130,7 +130,13 @@ class Contraction:
     def _rereads_runs(self) -> bool:
         """Memory then idles during all of a run's sweeps but the first."""
         has_tiles = self.survey.points(self.tile.row_axes) > self.tile.rows
-        return self._sweeps_runs and has_tiles and self.survey.is_static
+        return self._streams_rows and has_tiles and self.survey.is_static
+
+    @property
+    def _fetches_long_runs(self) -> bool:
+        """With many registers, a run has more rows than the hardware follows, so that a tile loads
+        and stores its sums less often. The next run is prefetched meanwhile."""
+        return self._streams_rows and not self._sweeps_runs and self.survey.is_static
 
     @property
     def _is_shallow(self) -> bool:
@@ -153,7 +159,8 @@ class Contraction:
         first, across = (survey.long(terms) or terms)[0], survey.extents[tile.lane_axis]
         if self._streams_rows:
             tiles = -(-share_of_row(self.write, across, size) // tile.width)
-            return tiles * tile.width, (first, _STREAMS // 2 if self._sweeps_runs else _STREAMS)
+            rows = _STREAMS // 2 if self._sweeps_runs else _STREAMS << self._fetches_long_runs
+            return tiles * tile.width, (first, rows)
         if self._is_shallow:
             panels = -(-self._operand_bytes // (target.l2_bytes // 4))
             return rounded_up(-(-across // panels), tile.width), None
@@ -197,8 +204,10 @@ class Contraction:
             if is_static and write.whether(stage, "prefetching panels", self._streams_panels):
                 source = packed if self.packed_ahead else tile.operand.buffer
                 write("prefetch", source, run or task, 1)
-        elif run and write.whether(stage, "prefetching runs", self._rereads_runs):
-            write("prefetch", tile.operand.buffer, run, 1)
+        elif run:
+            pays = self._rereads_runs or self._fetches_long_runs
+            if write.whether(stage, "prefetching runs", pays):
+                write("prefetch", tile.operand.buffer, run, 1)
         if self.epilogue:
             reader, axes = self.epilogue
             extents = {axes[axis]: self.block[axis] for axis in axes}

@@ -18,7 +18,7 @@ from plait.autoschedule.cpu.inner import (
     vectorize_stage,
     vectorize_with_window,
 )
-from plait.autoschedule.cpu.streaming import rows_collide, stream_from_cache, streams
+from plait.autoschedule.cpu.streaming import needs_staging, stream_from_cache, streams
 from plait.autoschedule.cpu.windows import JAM, WINDOW, sharing_axes
 from plait.autoschedule.cpu.writer import PARALLEL_WORK, CpuWriter
 from plait.autoschedule.members import Follows, Members
@@ -117,7 +117,8 @@ class Group(Members):
         fetched then. So is a transposition's, whose rows are too many and too short for the
         hardware to follow."""
         write, everyone = self.write, self.everyone
-        is_long = sum(survey.work for survey in everyone) >= _LONG * self.root.points()
+        passes = (s.points() for s in self.members if s.points(s.stage.reduction) > WINDOW)
+        is_long = sum(s.work for s in everyone) >= _LONG * max([self.root.points(), *passes])
         has_passes = sum(bool(survey.stage.reduction) for survey in everyone) > 1
         is_needed = (has_members and is_long) or has_passes or self._is_transpose
         if write.block or not all(survey.is_static for survey in everyone):
@@ -199,7 +200,7 @@ class Group(Members):
         """Whether a transposition's tile is made in the cache, and streamed from there by rows."""
         if self.members or not (self._streams and self._is_transpose):
             return False
-        return self.write.whether(self.root.stage, "staging", rows_collide(self.root))
+        return self.write.whether(self.root.stage, "staging", needs_staging(self.write, self.root))
 
     @property
     def _turned_tile(self) -> tuple[int, int]:

@@ -276,7 +276,7 @@ def vectorize_reduction(
 def _peels_edges(write: CpuWriter, window: Survey, axis: str, extent: int) -> bool:
     """Run apart, the first and last vectors of a padded row get constant masks."""
     return is_padded_along(window, axis, extent) and write.whether(
-        window.stage, "peeling the edges", not write.target.has_masks, True
+        window.stage, "peeling the edges", True, True
     )
 
 

@@ -17,15 +17,30 @@ def streams(write: CpuWriter, survey: Survey, is_turned: bool, has_members: bool
     if write.block or stage.role != "compute" or stage.reads_its_stores or not is_large:
         return False
     size = survey.buffer_bytes(survey.stores[0])
-    # Colliding rows use the last cache badly, so it is enough that both sides together fill it.
-    is_crowded = is_turned and rows_collide(survey) and 2 * size >= target.l3_bytes
+    # It is enough that both sides together fill the last cache, where colliding rows use it badly,
+    # or where streaming is cheap and no later stage reads what is stored.
+    is_cheap = _stores_lines(write) and _is_last(survey)
+    is_crowded = (is_cheap or (is_turned and _rows_collide(survey))) and 2 * size >= target.l3_bytes
     may_pay = (size > target.l3_bytes or is_crowded) and not (is_turned and has_members)
     if may_pay and target.streams_quickly and _fills_lines(write, survey):
         return write.whether(stage, "streaming", True)
     return write.choose(stage, "streaming", "no", {"yes": _WORTH_TRYING}) == "yes"
 
 
-def rows_collide(survey: Survey) -> bool:
+def needs_staging(write: CpuWriter, survey: Survey) -> bool:
+    """For a transposition. Where one store streams a whole line, its rows may lie anywhere."""
+    return _rows_collide(survey) and not _stores_lines(write)
+
+
+def _stores_lines(write: CpuWriter) -> bool:
+    return write.target.vector_bytes >= LINE_BYTES
+
+
+def _is_last(survey: Survey) -> bool:
+    return all(survey.stage.writes.isdisjoint(stage.reads) for stage in survey.program.stages)
+
+
+def _rows_collide(survey: Survey) -> bool:
     """Whether a result's rows are whole pages apart. Memory is slow to take a line of each."""
     store, axis = survey.stores[0], survey.long(survey.spatial)[-2]
     return (
