@@ -33,7 +33,8 @@ _FEW_TERMS = 64
 """Up to this many, the misses of a tile's stores take a good share of its time."""
 
 _MANY_COLUMNS = 64
-"""Uses of each element, from which transposing an operand takes little of a product's time."""
+"""Uses of each element, from which transposing an operand takes little of a product's time.
+It must also be read by more than two panels."""
 
 _FEWEST_ROWS = 48
 """Rows that a packed panel must serve, for packing it again to be worth another task."""
@@ -244,9 +245,8 @@ class Contraction:
             return None
         apart = survey.stride(rows, terms[0]) * survey.bytes_each(rows)
         is_large = survey.extents[terms[0]] * apart > write.target.l2_bytes // 2
-        pays = (
-            is_large and apart > 2 * LINE_BYTES and survey.extents[tile.lane_axis] >= _MANY_COLUMNS
-        )
+        is_swept = survey.extents[tile.lane_axis] >= max(_MANY_COLUMNS, 2 * tile.width + 1)
+        pays = is_large and apart > 2 * LINE_BYTES and is_swept
         if not write.whether(survey.stage, "turning rows", pays):
             return None
         name = write("cache_read", rows.buffer, self.name)
