@@ -5,6 +5,7 @@ import os
 import warnings
 from functools import partial
 from pathlib import Path
+from statistics import median, quantiles
 
 # These would pin OpenBLAS to an older kernel as NumPy loads.
 os.environ.pop("OPENBLAS_CORETYPE", None)
@@ -16,25 +17,29 @@ import plait
 from benchmarks import chart, costs, limits, speed
 from benchmarks.contenders import CONTENDERS
 from benchmarks.other_shapes import OTHER_SHAPES
-from benchmarks.timing import in_turns
+from benchmarks.timing import one_turn
 from benchmarks.unseen_shapes import UNSEEN_SHAPES
 from benchmarks.workloads import WORKLOADS
 from plait.targets import host, resolve
 
 PARTS = ["main", "other", "unseen", "peaks", "costs"]
+PAIRS = 51
 
 
 def peaks() -> None:
-    """The matrix product beside the FMA peak, on this host's widest vectors and on AVX2."""
+    """The matrix product beside the FMA peak, on this host's widest vectors and on AVX2. A shared
+    machine's speed drifts, so each share is of the peak in the same turn."""
     job, flops = speed.prepare("matmul", WORKLOADS["matmul_1024"]), WORKLOADS["matmul_1024"].flops
-    print("| Target | FMA peak, GFLOP/s | matmul_1024, GFLOP/s | Share |\n|---|--:|--:|--:|")
+    print("| Target | FMA peak, GFLOP/s | matmul_1024, GFLOP/s | Share | Its quartiles |")
+    print("|---|--:|--:|--:|--:|")
     has_avx512 = "avx512f" in host().features
     for name in ["cpu", *[f"cpu:{host().triple}:x86-64-v3"] * has_avx512]:
         peak, operations = limits.multiply_adds(resolve(name))
         product = partial(plait.compile(job.source, target=name), *job.arrays)
-        seconds = in_turns({"peak": peak, "product": product})
-        most, ours = operations / seconds["peak"] / 1e9, flops / seconds["product"] / 1e9
-        print(f"| {name} | {most:.0f} | {ours:.0f} | {ours / most:.0%} |")
+        turns = [(operations / one_turn(peak), flops / one_turn(product)) for _ in range(PAIRS)]
+        most, ours = (median(rates) / 1e9 for rates in zip(*turns))
+        low, share, high = quantiles(reached / limit for limit, reached in turns)
+        print(f"| {name} | {most:.0f} | {ours:.0f} | {share:.0%} | {low:.0%}, {high:.0%} |")
     print()
 
 
