@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from samples import AVX2, ZEN, assert_same_bits, needs_avx2, scheduled
+from samples import AVX2, AVX512, ZEN, assert_same_bits, needs_avx2, scheduled
 
 import plait
 from plait import te
@@ -75,6 +75,12 @@ def test_a_factor_that_cannot_be_extracted(rows, loops, reason):
 def test_a_large_operand_that_is_read_down_its_columns_is_turned_first(shape, is_turned):
     scheduled(module := turned_product(*shape))
     schedule = plait.compile(module, target=ZEN, threads=2).schedule
+    assert bool(re.search(r'"[ab]_local", .* -> \(d1, d0\)>', schedule)) == is_turned
+
+
+@pytest.mark.parametrize("columns, is_turned", [(64, False), (512, True)])
+def test_wide_panels_turn_an_operand_only_if_they_are_several(columns, is_turned):
+    schedule = plait.compile(turned_product(4096, 600, columns), target=AVX512, threads=2).schedule
     assert bool(re.search(r'"[ab]_local", .* -> \(d1, d0\)>', schedule)) == is_turned
 
 
