@@ -160,8 +160,8 @@ class Contraction:
         first, across = (survey.long(terms) or terms)[0], survey.extents[tile.lane_axis]
         if self._streams_rows:
             tiles = -(-share_of_row(self.write, across, size) // tile.width)
-            rows = _STREAMS // 2 if self._sweeps_runs else _STREAMS << self._fetches_long_runs
-            return tiles * tile.width, (first, rows)
+            rows = _STREAMS // 2 if self._sweeps_runs else _STREAMS
+            return tiles * tile.width, (first, 2 * rows if self._fetches_long_runs else rows)
         if self._is_shallow:
             panels = -(-self._operand_bytes // (target.l2_bytes // 4))
             return rounded_up(-(-across // panels), tile.width), None

@@ -19,8 +19,9 @@ def streams(write: CpuWriter, survey: Survey, is_turned: bool, has_members: bool
     size = survey.buffer_bytes(survey.stores[0])
     # It is enough that both sides together fill the last cache, where colliding rows use it badly,
     # or where streaming is cheap and no later stage reads what is stored.
-    is_cheap = _stores_lines(write) and _is_last(survey)
-    is_crowded = (is_cheap or (is_turned and _rows_collide(survey))) and 2 * size >= target.l3_bytes
+    is_crowded = 2 * size >= target.l3_bytes and (
+        (is_turned and _rows_collide(survey)) or (_stores_lines(write) and _is_last(survey))
+    )
     may_pay = (size > target.l3_bytes or is_crowded) and not (is_turned and has_members)
     if may_pay and target.streams_quickly and _fills_lines(write, survey):
         return write.whether(stage, "streaming", True)
