@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import cast
+from typing import Any, cast
 
 from xdsl.dialects import builtin
 from xdsl.ir import Attribute, Operation
 
-from plait.dialects.attributes import ElementsAttr
+from plait.dialects.attributes import ElementsAttr, KeywordAttr
 from plait.dialects.base import Verifier, invalid
 from plait.dialects.scalars import bit_width, is_fixed, is_float, is_signless
 from plait.dialects.shapes import element_name, element_of, is_ranked, shape_of
@@ -43,6 +43,26 @@ _FLAGS: dict[str, str | Kind] = {
     "roundingmode": enumeration(5),
     "isExact": "flag",
 }
+
+
+APPROXIMATE = "afn"
+"""The fastmath flag that lets a math function be approximated."""
+
+
+def keyword_properties(op: str, word: str | None) -> dict[str, Attribute]:
+    """For a comparison's keyword, or another op's fastmath flag."""
+    if word is None:
+        return {}
+    if op in PREDICATES:
+        return {"predicate": builtin.IntegerAttr(PREDICATES[op].index(word), 64)}
+    return {"fastmath": KeywordAttr(("arith.fastmath", word))}
+
+
+def has_flag(op: Operation, key: str, *flags: str) -> bool:
+    """Whether a property such as `#arith.overflow<nsw, nuw>` has any of the flags."""
+    attribute = cast(Any, op.properties.get(key))
+    given = attribute.data[1].split(",") if attribute else []
+    return any(flag.strip() in flags for flag in given)
 
 
 def predicate_of(op: Operation) -> str | None:

@@ -9,7 +9,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 
 from plait.dialects.base import ints, invalid, require
 from plait.dialects.memref import ACCESS
-from plait.dialects.scalars import is_float
+from plait.dialects.scalars import bit_width, is_float
 from plait.dialects.shape_checks import check_access, expect_elements, expect_mixed, expect_shape
 from plait.dialects.shapes import DYNAMIC, INDEX, element_name, element_of, rank_of, shape_of
 from plait.dialects.signature import PURE, define_op, expect_count, expect_types, keyword
@@ -53,6 +53,15 @@ def _check_broadcast(op: Operation) -> None:
     fits = rank_of(source) <= rank_of(result) and all(size in (1, to) for size, to in pairs)
     if not fits or isinstance(source.type, builtin.TensorType):
         raise invalid(op, f"cannot broadcast {source.type} to {result.type}")
+
+
+def _check_bitcast(op: Operation) -> None:
+    sides = op.operands[0], op.results[0]
+    sized = all(rank_of(side) == 1 and element_of(side) != INDEX for side in sides)
+    widths = [bit_width(element_name(side)) for side in sides] if sized else [0]
+    require({*widths} <= {8, 16, 32, 64}, op, "needs rows of elements of 8, 16, 32 or 64 bits")
+    bits = {shape_of(side)[0] * width for side, width in zip(sides, widths)}
+    require(len(bits) == 1, op, "needs vectors of as many bits")
 
 
 def _check_step(op: Operation) -> None:
@@ -118,6 +127,7 @@ define_op(
 )
 define_op("vector.maskedstore vector.scatter", "memref any* ->", _check_masked, optional=ACCESS)
 define_op("vector.broadcast", "numbers -> vector", _check_broadcast, traits=PURE)
+define_op("vector.bitcast", "vector -> vector", _check_bitcast, traits=PURE)
 define_op("vector.step", "-> vector", _check_step, traits=PURE)
 define_op("vector.create_mask", "index* -> vector", _check_mask, traits=PURE)
 define_op(

@@ -11,6 +11,7 @@ from xdsl.ir import Operation
 
 from plait.dialects.base import ints
 from plait.dialects.gpu import reduction_op
+from plait.dialects.scalars import numpy_type
 from plait.dialects.shapes import element_name, shape_of
 from plait.dialects.structure import data
 from plait.interpreter.arith import binary
@@ -54,6 +55,11 @@ def _load(op: Operation, frame: Frame, source: MemRef, *indices: Any) -> np.ndar
 @rule("vector.store")
 def _store(op: Operation, frame: Frame, values: Any, target: MemRef, *indices: Any) -> None:
     _masked_store(op, frame, target, *indices, np.ones(values.shape, bool), values)
+
+
+@rule("vector.bitcast")
+def _bitcast(op: Operation, frame: Frame, source: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(source).view(numpy_type(element_name(op.results[0])))
 
 
 @rule("vector.broadcast")

@@ -35,7 +35,8 @@ class Expr:
         self.args = args
         self.type = type
         self.attribute = attribute
-        """For a comparison, the predicate's keyword, such as "slt" or "ogt"."""
+        """For a comparison, the predicate's keyword, such as "slt" or "ogt". For a math op,
+        "afn" if it may be approximated."""
         self.reads: frozenset[str] = frozenset([attribute]) if op == "load" else _NOTHING
         self.variables: frozenset[str] = (
             attribute.variables if isinstance(attribute, Affine) else _NOTHING

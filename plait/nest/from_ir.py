@@ -14,7 +14,7 @@ from xdsl.dialects import builtin
 from xdsl.ir import Block, Operation, SSAValue
 
 from plait.dialects import loop
-from plait.dialects.arith import predicate_of
+from plait.dialects.arith import APPROXIMATE, has_flag, predicate_of
 from plait.dialects.base import ints, invalid, location_of, require, segments
 from plait.dialects.scalars import scalar_name
 from plait.dialects.sched import is_directive
@@ -318,4 +318,5 @@ class _Reader:
                 ends = (terminator(region.block) for region in op.regions)
                 return node("if", [e for end in (op, *ends) for e in self._operands(end)], type)
         require("roundingmode" not in op.properties, op, "cannot have a rounding mode in a stage")
-        return node(op.name, self._operands(op), type, predicate_of(op))
+        flag = APPROXIMATE if has_flag(op, "fastmath", APPROXIMATE) else None
+        return node(op.name, self._operands(op), type, predicate_of(op) or flag)

@@ -13,7 +13,7 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint
 
 from plait.dialects import loop
-from plait.dialects.arith import PREDICATES
+from plait.dialects.arith import keyword_properties
 from plait.dialects.attributes import Elements, ElementsAttr
 from plait.dialects.base import create, int_array, segment_sizes, set_name
 from plait.dialects.builder import Builder
@@ -340,9 +340,7 @@ class _Writer:
             return self.build.op(
                 "loop.if", [self.values[expr.args[0]]], [type], None, blocks
             ).results[0]
-        known: Properties = {}
-        if expr.op in PREDICATES:
-            known["predicate"] = builtin.IntegerAttr(PREDICATES[expr.op].index(expr.attribute), 64)
+        known = keyword_properties(expr.op, expr.attribute)
         return self.build.op(expr.op, [self.values[a] for a in expr.args], [type], known).results[0]
 
     def _side(self, expr: Expr) -> Block:

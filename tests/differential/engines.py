@@ -4,11 +4,14 @@ from functools import cache
 from random import Random
 
 import numpy as np
+from card import mirror_if_wanted
 
 import plait
 from differential import upstream
 from differential.guards import guarded_copy, guarding
 from plait.targets import host
+
+mirror_if_wanted()
 
 _AVX2 = [f"cpu:x86_64-unknown-linux-gnu:{core}" for core in ("x86-64-v3", "znver1")]
 

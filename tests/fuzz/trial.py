@@ -7,12 +7,15 @@ from dataclasses import dataclass, field, fields, is_dataclass
 from random import Random
 
 import numpy as np
+from card import is_simulators_report, mirror_if_wanted
 
 import plait
 from fuzz.directives import draw
 from fuzz.programs import subject
 from plait.targets import host
 from plait.transforms.derive import derive
+
+mirror_if_wanted()
 
 DIRECTIVES, GPU_DIRECTIVES = 8, 12
 SCHEDULES_FOR_EACH_PROGRAM = 10
@@ -45,7 +48,7 @@ def outcome(function, calls):
         try:
             returned = function(*arguments)
         except plait.CallError as error:
-            assert not re.search(r" in @\S+: ", error.diagnostic.message), f"the simulator: {error}"
+            assert not is_simulators_report(error), f"the simulator: {error}"
             found.append("failed")
             continue
         results = returned if isinstance(returned, tuple) else [returned] * (returned is not None)

@@ -127,7 +127,9 @@ class Contraction:
         run = share(survey.static[first], max(_RUN // survey.points(window), 1), 4)
         runs, term = write("split", loops[first], run)
         write.in_registers(stage.name, tile)
-        if window and (survey.static[window[-1]] or _RUN) <= 3:
+        if not window:
+            write("unroll", term)
+        elif (survey.static[window[-1]] or _RUN) <= 3:
             write("unroll", loops[window[-1]])
         ahead = write.target.has("sm_80") and survey.extents[first] >= _FEWEST_RUNS * run
         for access in (copied := self._copied()):

@@ -148,7 +148,7 @@ _format("arith.cmpi", "$predicate:cmpi, %x, %y {} : type(x,y)", _truth)
 _format("arith.cmpf", f"$predicate:cmpf, %x, %y {_FAST} {{}} : type(x,y)", _truth)
 _format(
     """arith.bitcast extsi extui fptosi fptoui sitofp uitofp index_cast index_castui
-    tensor.cast bitcast memref.cast memory_space_cast vector.broadcast""",
+    tensor.cast bitcast memref.cast memory_space_cast vector.bitcast broadcast""",
     f"%x {_CAST}",
 )
 _format("arith.extf", f"%x {_FAST} {_CAST}")

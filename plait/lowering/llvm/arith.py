@@ -11,7 +11,7 @@ from llvmlite import ir
 from xdsl.dialects import builtin
 from xdsl.ir import Operation
 
-from plait.dialects.arith import PREDICATES
+from plait.dialects.arith import PREDICATES, has_flag
 from plait.dialects.attributes import ElementsAttr
 from plait.dialects.scalars import numpy_type
 from plait.dialects.structure import integer
@@ -100,13 +100,6 @@ def combine(b: Builder, name: str, element: str, x: Value, y: Value) -> Value:
     """The two-operand op `arith.<name>`."""
     result = _BINARY[name](b, floats.widen(b, x, element), floats.widen(b, y, element))
     return floats.narrow(b, result, element) if element in HALVES else result
-
-
-def has_flag(op: Operation, key: str, *flags: str) -> bool:
-    """Whether a property such as `#arith.overflow<nsw, nuw>` has any of the flags."""
-    attribute = cast(Any, op.properties.get(key))
-    given = attribute.data[1].split(",") if attribute else []
-    return any(flag.strip() in flags for flag in given)
 
 
 def _source(op: Operation) -> str:

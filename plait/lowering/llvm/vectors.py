@@ -7,10 +7,11 @@ from functools import partial, reduce
 from llvmlite import ir
 from xdsl.ir import Operation
 
+from plait.dialects.arith import has_flag
 from plait.dialects.base import ints
 from plait.dialects.scalars import is_float
 from plait.dialects.structure import data
-from plait.lowering.llvm.arith import combine, has_flag
+from plait.lowering.llvm.arith import combine
 from plait.lowering.llvm.builder import (
     I32,
     I64,
@@ -25,6 +26,11 @@ from plait.lowering.llvm.emitter import Emitter, emits
 
 def _lanes(op: Operation) -> int:
     return llvm_type(op.results[0].type).count
+
+
+@emits("vector.bitcast")
+def _bitcast(f: Emitter, op: Operation, source: Value) -> Value:
+    return f.builder.bitcast(source, llvm_type(op.results[0].type))
 
 
 @emits("vector.broadcast")

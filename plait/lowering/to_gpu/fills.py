@@ -13,7 +13,6 @@ from math import prod
 from xdsl.dialects import builtin
 from xdsl.ir import SSAValue
 
-from plait.dialects.base import int_array
 from plait.dialects.scalars import numpy_type
 from plait.lowering.to_gpu.code import UNROLLED_TURNS
 from plait.lowering.to_gpu.threads import ThreadNests
@@ -209,15 +208,15 @@ class Filling:
                 guarded(code, each, [*map(each.resolve, copy.edges)], emit)
             return
         zero = constant(0, element)
-        piece = code.spread(code.number(0, element), self._lanes)
-        for lane, each in enumerate(elements):
-            if (tests := each.open(map(each.resolve, copy.edges))) is not None:
-                value = each.specialised(copy.stage).stores[0].value
-                value = apply("if", (all_of(map(holds, tests)), value, zero), element)
-                operands, position = (Evaluator(code, each)(value), piece), int_array([lane])
-                piece = code.value(
-                    "vector.insert", *operands, type=piece.type, static_position=position
-                )
+
+        def value_in(each: Scope) -> SSAValue:
+            if (tests := each.open(map(each.resolve, copy.edges))) is None:
+                return code.number(0, element)
+            value = each.specialised(copy.stage).stores[0].value
+            value = apply("if", (all_of(map(holds, tests)), value, zero), element)
+            return Evaluator(code, each)(value)
+
+        piece = code.vector([*map(value_in, elements)])
         operands = [piece, scope.storage[self._name].memory, self._cell(scope)]
         code.op("vector.store", operands, (), {"alignment": builtin.IntegerAttr(VECTOR_BYTES, 64)})
 

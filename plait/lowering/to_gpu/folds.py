@@ -82,7 +82,7 @@ def fold_across_lanes(
     for part, join in zip(_own_parts(code, scope, stage, run), combiners(stage) or ()):
         value, width = _load(code, part, (), scope), code.number(WARP, "i32")
         for bit in bits:
-            other, _ = _shuffled(code, "xor", value, bit, width)
+            other, _ = shuffled(code, "xor", value, bit, width)
             value = code.apply(join.op, (value, other), part.buffer.element)
         totals.append(value)
     tests = [*tests, *_outer_guards(loop, stage, scope)]
@@ -107,7 +107,7 @@ def _outer_guards(loop: Loop, stage: Stage, scope: Scope) -> list[Affine]:
     return [scope.resolve(guard) for guard in stage.guards if guard.variables.isdisjoint(terms)]
 
 
-def _shuffled(
+def shuffled(
     code: KernelCode, mode: str, value: SSAValue, distance: int, width: SSAValue
 ) -> tuple[SSAValue, SSAValue]:
     """Another lane's value, and whether there is such a lane."""
@@ -155,7 +155,7 @@ class _Group:
         is_aligned = self.length % WARP == 0 or WARP % self.length == 0
         value, distance = _load(code, part, (), scope), 1
         while distance < min(self.length, WARP):
-            other, valid = _shuffled(code, "down", value, distance, width)
+            other, valid = shuffled(code, "down", value, distance, width)
             joined = code.apply(op, (value, other), element)
             if not is_aligned:
                 in_run = code.holds(self.length - 1 - distance - self.place, scope)

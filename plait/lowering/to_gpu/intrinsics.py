@@ -7,12 +7,11 @@ other memory an element at a time. Past the nest's edges it is zero.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import reduce
 from itertools import product
 
 from xdsl.ir import SSAValue
 
-from plait.dialects.scalars import bit_width, is_float
+from plait.dialects.scalars import bit_width
 from plait.lowering.to_gpu.code import KernelCode, registers
 from plait.lowering.to_gpu.tiles import PlacedTile
 from plait.lowering.to_scf.code import type_of
@@ -30,8 +29,8 @@ from plait.nest.threads import Teamwork
 ROW_DIGITS = (Digit(1, 8, 1), Digit(1, 2, 8), Digit(1, 2, 16))
 """Which row a lane names for `ldmatrix`, and of which matrix."""
 
-_PAIRS, _ROWS = Digit(2, 4, 1), Digit(1, 8, 4)
-"""How `ldmatrix` deals out an 8 x 8 matrix."""
+PAIRS, _ROWS = Digit(2, 4, 1), Digit(1, 8, 4)
+"""How `ldmatrix` deals out an 8 x 8 matrix's columns and rows."""
 
 Values = Mapping[str, Affine]
 Corner = tuple[Affine, ...]
@@ -48,9 +47,9 @@ def lane_offset(spread: Spread) -> Affine:
 def _is_made_of_matrices(operand: Operand) -> bool:
     """Whether each of its registers is a lane's part of an aligned 8 x 8 matrix."""
     spreads = operand.spreads or ()
-    if (_PAIRS,) not in spreads:
+    if (PAIRS,) not in spreads:
         return False
-    pairs = spreads.index((_PAIRS,))
+    pairs = spreads.index((PAIRS,))
     rows, firsts = spreads[1 - pairs], operand.values[::2]
     seconds = tuple(tuple(i + (n == pairs) for n, i in enumerate(first)) for first in firsts)
     is_aligned = all(i % 8 == 0 for first in firsts for i in first)
@@ -168,24 +167,9 @@ class Instructions:
         return edge
 
     def _packed(self, use: Use, values: Sequence[SSAValue]) -> list[SSAValue]:
-        code, element = self._code, use.operand.element
-        bits = bit_width(element)
-
-        def moved(value: SSAValue, position: int) -> SSAValue:
-            if is_float(element):
-                value = code.apply("arith.bitcast", [value], f"i{bits}")
-            value = code.apply("arith.extui", [value], "i32") if bits < 32 else value
-            shift = code.number(position * bits, "i32")
-            return code.apply("arith.shli", (value, shift), "i32") if position else value
-
-        each = 32 // bits
-        groups = (values[first : first + each] for first in range(0, len(values), each))
-        return [
-            reduce(
-                lambda a, b: code.apply("arith.ori", (a, b), "i32"), map(moved, group, range(each))
-            )
-            for group in groups
-        ]
+        code, count = self._code, len(values) * bit_width(use.operand.element) // 32
+        words = code.value("vector.bitcast", code.vector(values), type=type_of("i32", count))
+        return [code.piece(words, range(n, n + 1)) for n in range(count)]
 
     def _tile(self, use: Use) -> PlacedTile:
         return PlacedTile(self._code, self._work.tiles[use.buffer], self._scope.storage[use.buffer])
@@ -218,7 +202,7 @@ class Instructions:
         for digit, other in zip(digits, corners[1:3]):
             indices = [i + digit * (b - a).constant for i, a, b in zip(indices, corners[0], other)]
         indices[tile.tile.order[-2]] += row
-        pairs = use.dimensions[(use.operand.spreads or ()).index((_PAIRS,))]
+        pairs = use.dimensions[(use.operand.spreads or ()).index((PAIRS,))]
         form = f"x{len(corners)}" + ".trans" * (pairs != tile.tile.order[-1])
         results = registers("w", 0, len(corners))
         text = f"ldmatrix.sync.aligned.m8n8.{form}.shared.b16 {results}, [{{$r0}}];"

@@ -12,7 +12,14 @@ from functools import partial
 
 from plait.lowering.to_gpu.code import IDS, KernelCode
 from plait.lowering.to_gpu.folds import fold_across_lanes
-from plait.lowering.to_gpu.intrinsics import ROW_DIGITS, Instructions, lane_digit, lane_offset
+from plait.lowering.to_gpu.intrinsics import (
+    PAIRS,
+    ROW_DIGITS,
+    Instructions,
+    lane_digit,
+    lane_offset,
+)
+from plait.lowering.to_gpu.pairs import PairedLoop
 from plait.lowering.to_gpu.threads import ThreadNests
 from plait.lowering.to_scf.scope import Emit, Scope, up_to
 from plait.lowering.to_scf.statements import guarded
@@ -115,6 +122,13 @@ class LaneNests(ThreadNests):
             raise ScheduleError(f"the lanes share the trips of {loop.name}, which are not constant")
         start = scope.resolve(span[0] // period(spread)) * period(spread)
         length = span[1] + int(min(scope.facts.maximum(span[0] - start), period(spread) - 1))
+
+        stage, is_last = loop.body[0], depth == len(loop.ranges) - 1 and len(loop.body) == 1
+        if spread == (PAIRS,) and is_last and isinstance(stage, Stage) and not self._folding:
+            tests = self._tests(stage, self.launch.work.paths[stage], scope)
+            tests += bounds.constraints(Affine.of(variable))
+            if PairedLoop(self, stage, variable, start, length, tests).emit(scope):
+                return
 
         def count(counters: list[tuple[int, int]], value: Affine, scope: Scope) -> None:
             if not counters:

@@ -46,6 +46,7 @@ class PipelinedLoop:
         self._pipeline, self._work = pipeline, nests.launch.work
         self._slots, self._depth = nests.launch.slots(pipeline), pipeline.loop.depth
         [self._range] = pipeline.loop.ranges
+        self._slot = f"{self._range.variable}/slot"
         self._boxes: dict[str, Box] = {}
 
     def emit(self, scope: Scope) -> None:
@@ -92,7 +93,11 @@ class PipelinedLoop:
     def _in(self, trip: Affine, scope: Scope) -> Scope:
         [start] = scope.bounds(self._range).starts
         scope = scope.nested().defining(self._range.variable, start + trip)
-        slot = scope.resolve(trip % self._slots), self._slots
+        # As a quotient in each address, the slot would cost a counter of 64 bits for each.
+        code, name = self._code, self._slot
+        operands = code.affine(scope.resolve(trip), scope), code.number(self._slots)
+        scope.values[Affine.of(name)] = code.apply("arith.remui", operands, "index")
+        scope, slot = scope.counting(name, up_to(self._slots)), (Affine.of(name), self._slots)
         for alloc in self._pipeline.fills:
             scope = scope.holding(replace(scope.storage[alloc.buffer], slot=slot))
         return scope
@@ -105,11 +110,12 @@ class PipelinedLoop:
             code.ptx(PROXY_FENCE)
         code.op("gpu.barrier")
         self._start(trip + self._depth, scope)
+        scope = self._in(trip, scope)
         if self._boxes:
             parity = code.affine(scope.resolve(trip // self._slots % 2), scope)
             parity = code.apply("arith.index_cast", [parity], "i32")
-            code.ptx(_WAIT, [self._barrier(trip, scope), parity])
-        self._nests.body(self._pipeline.rest, self._in(trip, scope))
+            code.ptx(_WAIT, [self._barrier(Affine.of(self._slot), scope), parity])
+        self._nests.body(self._pipeline.rest, scope)
 
     def _start(self, trip: Affine, scope: Scope) -> None:
         """A trip past the last still has its group of copies, so that each wait counts alike."""
@@ -123,7 +129,8 @@ class PipelinedLoop:
         code, nests, scope = self._code, self._nests, self._in(trip, scope)
 
         def load_boxes(scope: Scope) -> None:
-            barrier, size = self._barrier(trip, scope), sum(b.bytes for b in self._boxes.values())
+            barrier = self._barrier(Affine.of(self._slot), scope)
+            size = sum(box.bytes for box in self._boxes.values())
             code.ptx(_EXPECT, [barrier, code.number(size, "i32")])
             for box in self._boxes.values():
                 load_box(nests, box, barrier, scope)
@@ -136,11 +143,10 @@ class PipelinedLoop:
             elif alloc.buffer not in self._boxes:
                 Filling(nests, self._work.copies[alloc.buffer]).emit(scope)
 
-    def _barrier(self, trip: Affine, scope: Scope) -> SSAValue:
-        """The mbarrier of a trip's slot."""
+    def _barrier(self, slot: Affine, scope: Scope) -> SSAValue:
         code, loop = self._code, self._pipeline.loop
         memory = code.shared(loop, f"{loop.stages[-1].name}_arrivals", "i64", self._slots)
-        return code.address(memory, code.affine(scope.resolve(trip % self._slots), scope))
+        return code.address(memory, code.affine(slot, scope))
 
     def _on_each_barrier(self, instruction: str, scope: Scope) -> None:
         def emit(scope: Scope) -> None:

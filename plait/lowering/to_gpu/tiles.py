@@ -9,8 +9,10 @@ from xdsl.ir import SSAValue
 
 from plait.lowering.to_gpu.code import KernelCode
 from plait.lowering.to_scf.scope import Scope, Storage
+from plait.lowering.to_scf.statements import Evaluator
 from plait.nest.affine import Affine
-from plait.nest.tensor_cores.tiles import ALIGNMENT, Tile
+from plait.nest.expr import index
+from plait.nest.tensor_cores.tiles import ALIGNMENT, PIECE, Tile
 from plait.nest.tree import Alloc
 
 _BYTES = 2
@@ -56,15 +58,17 @@ class PlacedTile(NamedTuple):
 
     def descriptor(self, corner: Sequence[Affine], scope: Scope) -> SSAValue:
         """wgmma's matrix descriptor. A corner's row is a multiple of 8, and so is not swizzled."""
-        code, row = self.code, self.tile.width * _BYTES
+        code, storage, row = self.code, self.storage, self.tile.width * _BYTES
         mode = {128: 1, 64: 2, 32: 3}[row]
         # The next panel, which only a transposed operand reaches, and the next 8 rows.
         leading, stride = self.tile.rows * row, 8 * row
         fields = (leading >> 4) << 16 | (stride >> 4) << 32 | mode << 62
-        start = code.apply(
-            "arith.shrui", (self.address(corner, scope), code.number(4, "i32")), "i32"
-        )
-        start = code.apply("arith.andi", (start, code.number(0x3FFF, "i32")), "i32")
+        # The address is in pieces of 16 bytes. Only the tile's own is masked, once for all trips.
+        first = code.address(storage.memory, code.affine(_start(storage.buffer.name), scope))
+        first = code.apply("arith.shrui", (first, code.number(4, "i32")), "i32")
+        first = code.apply("arith.andi", (first, code.number(0x3FFF, "i32")), "i32")
         signed = (fields + 2**63) % 2**64 - 2**63
-        operands = code.apply("arith.extui", [start], "i64"), code.number(signed, "i64")
-        return code.apply("arith.ori", operands, "i64")
+        operands = code.apply("arith.extui", [first], "i64"), code.number(signed, "i64")
+        cells = sum(self.tile.place(corner)[:2], storage.slot[0] * self.tile.size)
+        pieces = Evaluator(code, scope)(index(scope.resolve(cells // PIECE), "i64"))
+        return code.apply("arith.addi", (code.apply("arith.ori", operands, "i64"), pieces), "i64")

@@ -11,7 +11,7 @@ from xdsl.dialects import builtin
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint
 
-from plait.dialects.arith import PREDICATES
+from plait.dialects.arith import keyword_properties
 from plait.dialects.attributes import KeywordAttr
 from plait.dialects.base import create, int_array, segment_sizes
 from plait.dialects.builder import Builder
@@ -49,9 +49,7 @@ def _literal(text: str, value: float, element: str) -> Attribute:
     return builtin.IntegerAttr(int(value), scalar)
 
 
-@cache
-def _predicate(op: str, keyword: str) -> Attribute:
-    return builtin.IntegerAttr(PREDICATES[op].index(keyword), 64)
+_properties = cache(keyword_properties)
 
 
 class Code(Builder):
@@ -114,8 +112,7 @@ class Code(Builder):
         """An arith or math op, on vectors if any operand is one."""
         width = next(filter(None, map(width_of, operands)), None)
         operands = [self.spread(operand, width) for operand in operands]
-        properties = {"predicate": _predicate(op, keyword)} if keyword else {}
-        return self.value(op, *operands, type=type_of(element, width), **properties)
+        return self.value(op, *operands, type=type_of(element, width), **_properties(op, keyword))
 
     def both(self, conditions: Sequence[SSAValue]) -> SSAValue:
         return reduce(lambda a, b: self.apply("arith.andi", (a, b), "i1"), conditions)
@@ -124,6 +121,13 @@ class Code(Builder):
         """Whether the mask is true in all lanes ("and"), or in any ("or")."""
         combining = KeywordAttr(("vector.kind", kind))
         return self.value("vector.reduction", mask, type=builtin.i1, kind=combining)
+
+    def vector(self, lanes: Sequence[SSAValue]) -> SSAValue:
+        vector = self.spread(lanes[0], len(lanes))
+        for position, lane in enumerate(lanes[1:], 1):
+            at = int_array([position])
+            vector = self.value("vector.insert", lane, vector, type=vector.type, static_position=at)
+        return vector
 
     def piece(self, vector: SSAValue, lanes: range) -> SSAValue:
         """A single lane is a scalar: LLVM 22.1.0 can abort on a shuffle that gives one lane."""

@@ -162,11 +162,15 @@ class Evaluator:
         return code.apply("arith.select", (condition, *values), expr.type)
 
 
+def evaluator_for(code: Code, scope: Scope, stage: Stage, relaxed: bool) -> Evaluator:
+    return Evaluator(code, scope, roundable(stage) if relaxed and stage.pure else ())
+
+
 def emit_stage(code: Code, scope: Scope, stage: Stage, relaxed: bool) -> None:
     def emit(scope: Scope) -> None:
         here = scope.specialised(stage)
         scope = replace(scope, updated=here.writes)
-        evaluate = Evaluator(code, scope, roundable(here) if relaxed and stage.pure else ())
+        evaluate = evaluator_for(code, scope, here, relaxed)
         for check in (check for check in here.checks if check.condition is not TRUE):
             passed = evaluate(check.condition)
             if scope.lanes and scope.lanes.mask:

@@ -14,6 +14,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from math import inf
 
+from plait.dialects.arith import APPROXIMATE
 from plait.dialects.scalars import bit_width
 from plait.nest.affine import Affine, between
 from plait.nest.expr import Expr, constant, index, load, substituted
@@ -107,6 +108,14 @@ def _converted(value: Expr, type: str) -> Expr:
 def _plus(first: Expr, value: Expr) -> Expr:
     """A sum's initial value, which is not rescaled with its terms."""
     return value if first.number == 0 else apply("arith.addf", (first, value), value.type)
+
+
+def _quotient(value: Expr, divisor: Expr) -> Expr:
+    """One reciprocal serves a whole row, in the types in which relaxed numerics allow it."""
+    if bit_width(value.type) < 32:
+        return apply("arith.divf", (value, divisor), value.type)
+    inverse = apply("arith.divf", (constant(1, value.type), divisor), value.type)
+    return apply("arith.mulf", (value, inverse), value.type)
 
 
 class _Builder:
@@ -232,8 +241,11 @@ class _Builder:
         is_empty = apply("arith.cmpf", (top, constant(-inf, element)), "i1", "oeq")
         shift = arith("arith.select", is_empty, constant(0, element), top)
         scale, powers = self._buffer("scale", "i", element), self._buffer("powers", "ij", element)
-        nodes += self._computed(scale, arith("math.exp", arith("arith.subf", greatest, shift)))
-        nodes += self._computed(powers, arith("math.exp", arith("arith.subf", logits, shift)))
+        # Weights that are rounded to 16 bits have no use for an exponential's last few.
+        flag = APPROXIMATE if any(bit_width(cast.type) <= 16 for cast in softmax.casts) else None
+        for target, value in ((scale, greatest), (powers, logits)):
+            power = apply("math.exp", [arith("arith.subf", value, shift)], element, flag)
+            nodes += self._computed(target, power)
         new_sum = self._buffer("new_sum", "i", element)
         first = arith("arith.mulf", sum, scale)
         nodes += self._folded(new_sum, arith("arith.addf", new_sum, powers), first)
@@ -275,9 +287,7 @@ class _Builder:
             Loop("keys", (Range(self._loop("keys")),), tuple(self._tile(greatest, sum, total)))
         )
 
-        result = apply(
-            "arith.divf", (total, _converted(_plus(softmax.extra, sum), total.type)), total.type
-        )
+        result = _quotient(total, _converted(_plus(softmax.extra, sum), total.type))
         value = result = _plus(first, result)
         [store] = last.stores
         if last is not product:

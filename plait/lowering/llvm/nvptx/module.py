@@ -22,7 +22,7 @@ from plait.lowering.llvm.kernels import (
     static_bytes,
     tensor_maps_of,
 )
-from plait.lowering.llvm.nvptx import instructions, lanes, memory, printing, threads
+from plait.lowering.llvm.nvptx import floats, instructions, lanes, memory, printing, threads
 from plait.lowering.llvm.nvptx.aliases import is_read_only
 from plait.lowering.llvm.nvptx.emitter import SHARED, KernelEmitter
 from plait.lowering.markers import DISTINCT
@@ -35,7 +35,7 @@ from plait.targets.device_code import (
 )
 from plait.targets.gpu import MOST_THREADS, VECTOR_BYTES
 
-RULES = (instructions, lanes, memory, printing, threads)
+RULES = (floats, instructions, lanes, memory, printing, threads)
 """The modules whose import registers the rules."""
 
 _STATIC_SHARED_BYTES = 48 * 1024
