@@ -5,6 +5,8 @@ import os
 import re
 from copy import deepcopy
 
+import pytest
+
 import plait
 from plait.support import remarks
 
@@ -28,8 +30,11 @@ class _Mirrored:
         try:
             self._simulated(*deepcopy(arguments), **deepcopy(options))
         except plait.CallError as error:
-            if is_simulators_report(error):
-                raise
+            if not is_simulators_report(error):
+                # Only the simulator's error names a thread.
+                with pytest.raises(plait.CallError):
+                    self._real(*arguments, **options)
+            raise
         return self._real(*arguments, **options)
 
 
