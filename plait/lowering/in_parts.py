@@ -17,6 +17,7 @@ from plait.dialects.structure import nested_ops
 from plait.lowering import to_scf
 from plait.lowering.distribute import distribute_parallel
 from plait.lowering.llvm.module import Parts, translate, translate_part
+from plait.lowering.markers import INITIALIZER
 from plait.lowering.plan_memory import plan_memory
 from plait.nest.directory import directory
 from plait.nest.tree import Alloc, Let, Loop, Node, Parent, Program, walk
@@ -48,7 +49,7 @@ class Lowering:
         self._is_cut = self._is_cut or _is_large(program)
         if not self._is_cut or not _stands_alone(nest, program):
             return
-        self._symbols.reserve([f"{program.name}.init"])
+        self._symbols.reserve([f"{program.name}{INITIALIZER}"])
         used = nest.reads | nest.writes
         allocations = (node for node in directory(program).users(used) if isinstance(node, Alloc))
         excerpt = derive(replace(program, body=(*allocations, nest)))

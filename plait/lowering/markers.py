@@ -21,11 +21,17 @@ WORKERS = "plait.workers"
 LOWERED = "plait.lowered"
 """On an entry function: it is at this level, and takes its arguments as the runtime passes them."""
 
+INITIALIZER = ".init"
+"""After an entry's name: the function that runs once, at load."""
+
 ARENA = "plait.arena"
 """On a function: its last argument is scratch memory, a static `memref<…xi8>`."""
 
 DISTINCT = "plait.distinct"
 """On a `gpu.func`: no memref argument that it writes overlaps another."""
+
+RESIDENT = "nvvm.minctasm"
+"""On a `gpu.func`, as upstream has it: so many blocks' registers must fit one multiprocessor."""
 
 HOST_ACCESS = "plait.host_access"
 """On a GPU program's entry: its host code reads or writes memory that kernels may see."""

@@ -108,9 +108,9 @@ class Call:
         self.owned: dict[int, int] = {}
         """The size of each block, by its address."""
         self.status: list[int] = []
-        """The address of the status word, if kernels take it."""
+        """The address of the status word, once a kernel has taken it."""
         self.unchecked = False
-        """Whether a kernel has been launched since the status word was read."""
+        """Whether such a kernel has been launched since the status word was read."""
         self.error: BaseException | None = None
         self.frame: Any = None
 
@@ -147,9 +147,6 @@ class Call:
         frame[FIRST_ARGUMENT_WORD:length], frame[CALL_WORD] = words, id(self)
         if function.arena_bytes:
             frame[ARENA_WORD] = self.reserve(function.arena_bytes)
-        if self.program.code.failures:
-            self.status = [self.reserve(8)]
-            self.device.fill(self.status[0], bytes(8), 1, self.stream)
         if self.managed:
             self.device.synchronize(self.stream)
         try:
@@ -251,8 +248,13 @@ class Call:
         self.start(name, grid, block, shared, words[7:])
 
     def start(self, name: str, grid: Triple, block: Triple, shared: int, words: list[int]) -> None:
-        self.device.launch(name, grid, block, shared, words + self.status, self.stream)
-        self.unchecked = bool(self.status)
+        if is_checked := self.program.code.kernels[name].is_checked:
+            if not self.status:
+                self.status = [self.reserve(8)]
+                self.device.fill(self.status[0], bytes(8), 1, self.stream)
+            words = words + self.status
+        self.device.launch(name, grid, block, shared, words, self.stream)
+        self.unchecked |= is_checked
         if self.managed:
             self._settle()
 

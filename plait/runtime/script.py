@@ -71,7 +71,7 @@ class _Rehearsal(Call):
 
     def start(self, name: str, grid: Triple, block: Triple, shared: int, words: list[int]) -> None:
         self.launches.append(Launch(name, grid, block, shared, words))
-        if len(self.launches) > _MOST_STEPS:
+        if len(self.launches) > _MOST_STEPS or self.program.code.kernels[name].is_checked:
             self._give_up()
 
     def _give_up(self, *_: int) -> NoReturn:
@@ -83,7 +83,7 @@ class _Rehearsal(Call):
 def record(program: HostProgram, signature: Signature, arguments: Sequence[Any]) -> Script | None:
     """The script of a call that has succeeded, if it only allocates and launches. The arguments
     have a `shape`, and each scalar an `address` on the host."""
-    if program.translation.host_access or program.code.failures:
+    if program.translation.host_access:
         return None
     try:
         near, far = (_Rehearsal(program, signature, arguments, n * _APART) for n in (1, 2))

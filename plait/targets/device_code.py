@@ -1,8 +1,8 @@
 """What lowering hands to the runtime for a module's kernels, and the convention that both follow.
 
 A kernel takes one 64-bit word for each argument: a memref's device address, or a scalar's bits as
-memory holds them, zero-extended. If the module has `failures`, every kernel takes one more, the
-address of the status word: a device i64 that stays 0, or becomes 1 + a position in `failures`.
+memory holds them, zero-extended. A checked kernel takes one more, the address of the status
+word: a device i64 that stays 0, or becomes 1 + a position in `failures`.
 """
 
 from __future__ import annotations
@@ -36,6 +36,7 @@ class DeviceKernel:
     symbol: str
     words: int
     """How many words it takes, that of the status included."""
+    is_checked: bool
     shared_bytes: int
     """All its workgroup attributions, with the padding between them."""
     launch_bytes: int = 0

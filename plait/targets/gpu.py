@@ -14,6 +14,8 @@ MOST_THREADS = 1024
 """In one block."""
 MOST_BLOCK = (1024, 1024, 64)
 MOST_GRID = (2**31 - 1, 65535, 65535)
+REGISTERS = 65536
+"""Of one multiprocessor."""
 PRIVATE_BYTES = 512 * 1024
 """The most memory that one thread can have to itself."""
 VECTOR_BYTES = 16

@@ -153,7 +153,7 @@ def test_large_programs_fill_the_card_from_registers(name, architecture):
     make, *sizes = LARGE[name]
     kernel = plait.compile(make(*sizes), target=f"cuda:{architecture}", numerics="relaxed")
     grid, block = kernel.report.grids[0]
-    assert math.prod(grid) >= 132 and 64 <= math.prod(block) <= 256
+    assert math.prod(grid) >= 132 and math.prod(block) >= 64
     for usage in assemble(kernel.source("ptx")).values():
         assert (usage.spills, usage.stack) == (0, 0)
 

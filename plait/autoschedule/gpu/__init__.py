@@ -6,13 +6,14 @@ from contextlib import suppress
 from functools import partial
 from typing import cast
 
+from plait.autoschedule.choices import sizes_near
 from plait.autoschedule.gpu.attention import schedule_attention, scores_of
 from plait.autoschedule.gpu.completion import complete
 from plait.autoschedule.gpu.contraction import Contraction, Sides, sides_of
 from plait.autoschedule.gpu.rows import Rows, remark_on_order
 from plait.autoschedule.gpu.tensor_cores import TensorProduct, half_of, widenings
 from plait.autoschedule.gpu.tiles import Tiles
-from plait.autoschedule.gpu.writer import THREADS, GpuWriter
+from plait.autoschedule.gpu.writer import BUSY, THREADS, GpuWriter
 from plait.autoschedule.planner import KEEPS_SHAPE, NO_EPILOGUE, READS_WHOLE, Planner
 from plait.autoschedule.survey import Epilogue, Survey, rounded_up
 from plait.nest.tree import Stage
@@ -26,6 +27,9 @@ _NEARLY_FREE = 2
 
 _LONG = 256
 """Terms for one thread from which a reduction is worth cutting into parts, or a remark."""
+
+_TILED = 16
+"""The fewest results of a contraction with which a thread makes good use of what it loads."""
 
 
 class GpuPlanner(Planner):
@@ -122,14 +126,17 @@ class GpuPlanner(Planner):
         """A reduction with few results and many terms gets a launch for partial results."""
         write, stage = self.write, survey.stage
         terms = survey.long(stage.reduction)
-        if not (terms and survey.may_regroup and survey.is_static) or sides_of(survey):
+        if not (terms and survey.may_regroup and survey.is_static):
             return
-        along_rows = all(survey.stride(access, terms[-1]) <= 1 for access in survey.loads)
+        is_tiled = bool(sides_of(survey))
+        along_rows = not is_tiled and all(survey.stride(a, terms[-1]) <= 1 for a in survey.loads)
         team = THREADS if along_rows else 1
-        results = max(survey.points(stage.spatial), 1)
-        wanted = 4 * THREADS * write.target.multiprocessors // (team * results)
-        parts = min(wanted, survey.points(terms) // (16 * team), survey.extents[terms[0]])
-        if parts >= 4 and survey.points(terms) >= _LONG * team:
+        threads = max(team * survey.points(stage.spatial) // (_TILED if is_tiled else 1), 1)
+        shortest = _LONG // 2 if is_tiled else 16 * team
+        most = min(survey.points(terms) // shortest, survey.extents[terms[0]])
+        parts = min(BUSY * write.target.multiprocessors // threads, most)
+        parts = parts if parts >= 4 and survey.points(terms) >= _LONG * team else 1
+        if (parts := write.choose(stage, "parts", parts, [1, *sizes_near(parts, most)])) > 1:
             size = -(-survey.extents[terms[0]] // parts)
             size = rounded_up(size, 8) if len(terms) == 1 else size
 

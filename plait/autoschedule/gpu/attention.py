@@ -80,4 +80,6 @@ def _innermost(sides: Sides) -> Sides:
 def _tile(write: GpuWriter, rows: int, keys: int, width: int) -> tuple[int, int]:
     """A warp's rows, and the keys of one trip, for which its scores and sums fit its registers."""
     height = 64 if has_warpgroups(write.target) else 32 if width <= 64 < rows else 16
-    return height, min(64 if width <= 128 else 32, rounded_up(keys, 16))
+    is_roomy = has_warpgroups(write.target) and width <= 64 and keys % 128 == 0
+    longest = 128 if is_roomy else 64 if width <= 128 else 32
+    return height, min(longest, rounded_up(keys, 16))

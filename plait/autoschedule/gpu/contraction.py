@@ -9,8 +9,8 @@ for each block, and each of its threads:
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from math import prod
+from collections.abc import Callable, Mapping
+from math import inf, prod
 from typing import NamedTuple
 
 from plait.autoschedule.gpu.writer import (
@@ -22,6 +22,7 @@ from plait.autoschedule.gpu.writer import (
     shares,
 )
 from plait.autoschedule.survey import Epilogue, Survey, sole_dimension
+from plait.nest.affine import Affine
 from plait.nest.reductions import factors
 from plait.nest.tree import Access, Stage
 from plait.targets.gpu import VECTOR_BYTES
@@ -30,7 +31,13 @@ _SIDE = 16
 """Threads along each side of a block's tile."""
 
 _RUN = 16
-"""Terms between two copies."""
+"""Terms between two copies, for the largest tiles. Smaller ones take more, to outlast a load."""
+
+_UNPADDED_BYTES = SHARED_BYTES * 2 // 3
+"""Of one run's copies. Their layouts have gaps."""
+
+_UNROLLED = 1024
+"""The most multiply-adds in a row."""
 
 _FEWEST_RUNS = 4
 """From this many runs, each one's operands are loaded while the run before is in use."""
@@ -51,13 +58,15 @@ def sides_of(survey: Survey, innermost: str | None = None) -> Sides | None:
     each other go along `innermost`, which by default is the result's last axis."""
     stage, operands = survey.stage, factors(survey.stage)
     spatial = survey.long(stage.spatial)[::-1]
-    if operands is None or any(not c.variables.isdisjoint(stage.spatial) for c in stage.terms):
+    if operands is None:
         return None
     first, second = ([a for a in spatial if a not in side.variables] for side in operands)
     first, second = (
         [a for a in own if a not in other] for own, other in ((first, second), (second, first))
     )
     if min(survey.points(first), survey.points(second), survey.points(stage.reduction)) < 4:
+        return None
+    if any(not limit.variables.isdisjoint([*first, *second]) for limit in stage.terms):
         return None
     innermost = innermost or spatial[0]
     across, down = (second, first) if innermost in second else (first, second)
@@ -76,10 +85,10 @@ class Contraction:
         self.write, self.survey, self.sides = write, survey, sides
         self.is_free, self.epilogue = is_free, epilogue
         size = survey.bytes_each(survey.stage.accesses[0])
-        for points in (8, 4, 2)[size > 4 :]:
-            self.across, self.down, self.own = self._shape(points)
-            if self._blocks() >= write.target.multiprocessors:
-                break
+        options = (8, 4, 2)[size > 4 :]
+        usual = next(filter(self._fills_card, options), options[-1])
+        self.points = write.choose(survey.stage, "points", usual, options)
+        self.across, self.down, self.own = self._shape(self.points)
 
     def _shape(self, points: int) -> tuple[dict[str, int], dict[str, int], dict[str, int]]:
         """The threads along the axes of each side, and the points of each thread."""
@@ -89,16 +98,19 @@ class Contraction:
         def counts(axes: list[str]) -> dict[str, int | None]:
             return {a: (size := static[a]) and -(-size // own.get(a, 1)) for a in axes}
 
-        down = shares(counts(self.sides.down), _SIDE)
-        across = shares(counts(self.sides.across), min(THREADS // prod(down.values()), 4 * _SIDE))
+        down = shares(counts(self.sides.down), _SIDE, _SIDE)
+        most = min(THREADS // prod(down.values()), 4 * _SIDE)
+        across = shares(counts(self.sides.across), most, _SIDE)
         return across, down, own
 
-    def _tile(self, axis: str) -> int:
-        return {**self.across, **self.down}.get(axis, 1) * self.own.get(axis, 1)
+    def _tile(self, points: int) -> dict[str, int]:
+        parts = self._shape(points)
+        return {a: prod(part.get(a, 1) for part in parts) for a in self.survey.stage.spatial}
 
-    def _blocks(self) -> int:
-        extents = self.survey.extents
-        return prod(-(-extents[axis] // self._tile(axis)) for axis in self.survey.stage.spatial)
+    def _fills_card(self, points: int) -> bool:
+        blocks = prod(-(-self.survey.extents[a] // size) for a, size in self._tile(points).items())
+        threads = blocks * prod(n for side in self._shape(points)[:2] for n in side.values())
+        return min(blocks, threads // THREADS) >= self.write.target.multiprocessors
 
     def schedule(self) -> None:
         write, survey, stage = self.write, self.survey, self.survey.stage
@@ -124,19 +136,42 @@ class Contraction:
             tile = list(cut.own.values())
 
         first, *window = survey.long(stage.reduction)
-        run = share(survey.static[first], max(_RUN // survey.points(window), 1), 4)
+        run = self._run(first, window)
         runs, term = write("split", loops[first], run)
         write.in_registers(stage.name, tile)
-        if not window:
-            write("unroll", term)
-        elif (survey.static[window[-1]] or _RUN) <= 3:
-            write("unroll", loops[window[-1]])
-        ahead = write.target.has("sm_80") and survey.extents[first] >= _FEWEST_RUNS * run
+        ahead = write.target.has("sm_80") and survey.extents[first] > (_FEWEST_RUNS - 1) * run
+        products = prod(self.own.values())
+        counts = [(term, run), *((loops[axis], survey.static[axis]) for axis in window)]
+        for loop, count in reversed(counts):
+            # Only a cache that is loaded ahead lets a ragged tile's threads leave out their tests.
+            if (products := products * (count or inf)) <= _UNROLLED // (1 if ahead else 4):
+                write("unroll", loop)
         for access in (copied := self._copied()):
             self._copy(access, runs, None if window else term, ahead)
         if copied and ahead:
-            write("pipeline", runs, 1)
+            write("pipeline", runs, write.choose(stage, "depth", 1, (1, 2, 3)))
         write.require_modest(stage.name, min(SHARED_BYTES * (1 + ahead), write.target.shared_bytes))
+
+    def _run(self, first: str, window: list[str]) -> int:
+        """The trips of the first reduction axis between two copies."""
+        survey, stage = self.survey, self.survey.stage
+        terms = min(
+            _RUN * 8 // self.points, max(survey.points(stage.reduction) // _FEWEST_RUNS, _RUN)
+        )
+        run = max(
+            self.write.choose(stage, "terms", terms, (16, 32, 64, 128)) // survey.points(window), 1
+        )
+        tile = self._tile(self.points) | {axis: survey.extents[axis] for axis in window}
+        while run > 1 and self._copied_bytes(tile | {first: run}) > _UNPADDED_BYTES:
+            run //= 2
+        return share(survey.static[first], run, 4)
+
+    def _copied_bytes(self, trips: Mapping[str, int]) -> int:
+        def reach(index: Affine) -> int:
+            return 1 + sum(abs(index.coefficient(axis)) * (n - 1) for axis, n in trips.items())
+
+        sizes = ((self.survey.bytes_each(a), filter(None, a.indices)) for a in self._copied())
+        return sum(size * prod(map(reach, indices)) for size, indices in sizes)
 
     def _copied(self) -> list[Access]:
         """An access to each buffer that only one of the factors reads, at affine indices."""

@@ -1,4 +1,4 @@
-"""Maps a stage to a block for each row, whose threads share the row's reductions.
+"""Maps a stage to a team of threads for each row, which share the row's reductions.
 
 Softmax and layer norm come out this way. What passes between their stages stays in shared memory.
 """
@@ -6,16 +6,24 @@ Softmax and layer norm come out this way. What passes between their stages stays
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 
-from plait.autoschedule.gpu.writer import SHARED_BYTES, GpuWriter, is_aligned
+from plait.autoschedule.gpu.writer import BUSY, SHARED_BYTES, GpuWriter, is_aligned, share
 from plait.autoschedule.members import Follows, Members
 from plait.autoschedule.survey import Survey
 from plait.nest.tree import Stage
 from plait.support.diagnostics import note
-from plait.targets.gpu import VECTOR_BYTES, WARP
+from plait.targets.gpu import MOST_THREADS, VECTOR_BYTES, WARP
 
 _ONE_BLOCK = 2**17
 """Operations that may be left to a single block, to save a launch."""
+
+_OWN_BYTES = 32
+"""Of a row, for each thread. With less, too few loads are under way to keep the memory busy."""
+_SMALLEST_TEAM, _LARGEST_TEAM = 8, 512
+_BLOCK = 128
+"""Short rows share a block, until it has this many threads."""
+_UNROLLED_TURNS = 16
 
 
 class Rows(Members):
@@ -80,13 +88,52 @@ class Rows(Members):
             own = loops[root.stage]
             if not outer:
                 *outer, own[inner[0]] = write("split", own[inner[0]], root.extents[inner[0]])
-            write.order(root.stage.name, [own[axis] for axis in (*inner, *root.stage.reduction)])
-            block = write.bind(outer, "block.x")
+            block = self._bind_rows(outer, [own[axis] for axis in (*inner, *root.stage.reduction)])
             for member in self.members:
                 write("compute_at", member.stage.name, block)
         for survey in self.everyone:
             self._share(survey, loops[survey.stage])
         write.require_modest(root.stage.name)
+
+    def _shared_axes(self, survey: Survey) -> list[str]:
+        is_folded = self._is_row_reduction(survey) and survey.may_regroup
+        return survey.long(survey.stage.reduction) if is_folded else self._in_row(survey)
+
+    @cached_property
+    def _team(self) -> int | None:
+        """The threads of a row. None leaves that to the launch, for rows of several axes or of
+        sizes that the call decides."""
+        rows = [(survey, self._shared_axes(survey)) for survey in self.everyone]
+        if not self.rows or any(axes[1:] or None in map(s.static.get, axes) for s, axes in rows):
+            return None
+        longest = max(
+            survey.points(axes) * survey.bytes_each(access)
+            for survey, axes in rows
+            for access in survey.stage.accesses
+            if access.buffer not in self.member_buffers
+        )
+        # Few rows have to spread out, to give the card enough to do.
+        spare = BUSY * self.write.target.multiprocessors // self.root.points(self.rows)
+        count = max(longest // _OWN_BYTES, min(spare, longest // VECTOR_BYTES), _SMALLEST_TEAM)
+        most = MOST_THREADS if count >= 4 * MOST_THREADS else _LARGEST_TEAM
+        team = min(count - count % WARP or 1 << count.bit_length() - 1, most)
+        return self.write.choose(
+            self.root.stage, "row threads", team, [1 << n for n in range(2, 11)]
+        )
+
+    def _bind_rows(self, loops: list[str], inside: list[str]) -> str:
+        """Returns the loop whose trip is one row."""
+        write, root = self.write, self.root
+        usual = share(root.static[self.rows[-1]], max(_BLOCK // self._team, 1)) if self._team else 1
+        count = write.choose(root.stage, "rows", usual, (1, 2, 4, 8, 16, 32) if self._team else ())
+        if count == 1:
+            write.order(root.stage.name, inside)
+            return write.bind(loops, "block.x")
+        last = write.loops(root.stage.name)[self.rows[-1]]
+        blocks, row = write("split", last, count)
+        write.order(root.stage.name, [row, *inside])
+        write.bind([blocks if loop == last else loop for loop in loops], "block.x")
+        return write.bind([row], "thread.y")
 
     def _share(self, survey: Survey, loops: Mapping[str, str]) -> None:
         write, stage, axes = self.write, survey.stage, self._in_row(survey)
@@ -108,11 +155,20 @@ class Rows(Members):
         shared, rest = [loops[axis] for axis in axes[start:]], [loops[axis] for axis in inside]
         sizes = [survey.bytes_each(a) for a in stage.accesses if survey.stride(a, last)]
         lanes = min(VECTOR_BYTES // max(sizes, default=VECTOR_BYTES), 8)
-        is_whole = (survey.static[last] or 1) % lanes == 0 and survey.points(axes) >= WARP * lanes
+        is_whole = (survey.static[last] or 1) % lanes == 0 and survey.points(axes) >= (
+            self._team or WARP
+        ) * lanes
         aligned = all(is_aligned(survey, access, last, lanes) for access in stage.accesses)
         if lanes > 1 and is_whole and aligned and not inside:
             shared[-1], *rest = write("split", shared[-1], lanes)
             write("vectorize", *rest)
+        if self._team:
+            turns, team = write("split", *shared, self._team)
+            write.order(stage.name, [team, turns, *rest])
+            write("bind", team, "thread.x")
+            if write.trips(turns) <= _UNROLLED_TURNS and not inside:
+                write("unroll", turns)
+            return turns
         write.order(stage.name, [*shared, *rest])
         for loop in shared:
             write("bind", loop, "threads")

@@ -10,12 +10,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from itertools import product
+from math import prod
+from operator import mul
 from typing import NamedTuple
 
 from plait.autoschedule.gpu.contraction import Sides
 from plait.autoschedule.gpu.writer import GpuWriter
 from plait.autoschedule.survey import Epilogue, Survey, elements, rounded_up, sole_dimension
-from plait.nest.affine import Affine
+from plait.nest.affine import Affine, between
+from plait.nest.facts import Facts
 from plait.nest.reductions import factors, sums_float_products
 from plait.nest.tensor_cores.table import HALVES
 from plait.nest.tensor_cores.tiles import ALIGNMENT, PIECE
@@ -26,8 +29,14 @@ from plait.transforms.directives.products import narrowest
 TERMS = 16
 """Of one instruction."""
 _RUN, _DEEPEST = 64, 3
+_LARGEST = 128 * 256
+"""A tile of more sums would not fit a multiprocessor's registers."""
 _LOADING = 64
 """Bringing one element of a tile's side to shared memory costs about so many products."""
+_LINE = 64
+"""The elements in a line of the cache."""
+_WORTH_A_LAUNCH, _OFTEN = 2**26, 2048
+"""The multiply-adds, in all and for each of an operand's elements, that repay aligning it."""
 _BAND = 8
 """Blocks go down this many rows of tiles before they go across, so that they meet in the cache."""
 
@@ -95,15 +104,34 @@ def _is_contiguous(operand: Survey, axis: str) -> bool:
     return all(step.value == 1 for step in steps)
 
 
+def _along_rows(operand: Survey) -> str:
+    *_, own, terms = operand.stage.axes
+    return own if _is_contiguous(operand, own) and not _is_contiguous(operand, terms) else terms
+
+
+def _overlaps(operand: Survey) -> bool:
+    """Whether it has its source's elements several times, as a convolution's windows do."""
+    shapes = (operand.program.buffers[load.buffer].shape for load in operand.loads)
+    return any(operand.points() > elements(shape) for shape in shapes)
+
+
+def _is_aligned(operand: Survey, axis: str, unit: int) -> bool:
+    """Whether its rows are read in whole, aligned runs of so many elements."""
+    element = Affine.of("@element")
+    facts = Facts.of(element.variables, between(0, element, unit))
+    at = {axis: Affine.of(axis) * unit + element}
+    offsets = (facts.simplify(operand.offset(load).substitute(at)) for load in operand.loads)
+    return all(((offset - element) % unit).value == 0 for offset in offsets)
+
+
 def stage_operand(write: GpuWriter, operand: str, loop: str, keep: bool = False) -> str:
     """Bring one of `as_product`'s operands to shared memory, in rows that lie as its source's do.
     Unless it is kept, it is read straight from there."""
     survey = write.survey(operand)
-    *_, own, terms = survey.stage.axes
     cache = write("cache_read", operand, loop, "shared")
+    if not keep or write.program.buffers[operand].layout:
+        write.put_last(cache, survey.stage.axes.index(_along_rows(survey)))
     if not keep:
-        if _is_contiguous(survey, own) and not _is_contiguous(survey, terms):
-            write.put_last(cache, len(survey.stage.axes) - 2)
         write("inline", operand)
     return cache
 
@@ -122,30 +150,40 @@ class TensorProduct:
         self.write, self.survey, self.sides = write, survey, sides
         self.half, self.epilogue = half, epilogue
 
-    def _shape(self, product_: Survey) -> _Shape:
+    def _shape(self, product_: Survey, operands: Sequence[Survey]) -> _Shape:
         """The tile with the least work on the busiest multiprocessor."""
-        target = self.write.target
+        target, is_wide = self.write.target, has_warpgroups(self.write.target)
         *batch, rows, columns, terms = product_.stage.axes
         m, n, k = (product_.extents[axis] for axis in (rows, columns, terms))
+        # The threads gather an operand that is not a plain copy, while TMA could load the other.
+        prices = [_LOADING * (1 + (is_wide and _overlaps(each))) for each in operands]
+
+        def waves(tile: tuple[int, int]) -> int:
+            blocks = product_.points(batch) * -(-m // tile[0]) * -(-n // tile[1])
+            return -(-blocks // target.multiprocessors)
 
         def cost(tile: tuple[int, int]) -> int:
-            blocks = product_.points(batch) * -(-m // tile[0]) * -(-n // tile[1])
-            return -(-blocks // target.multiprocessors) * (tile[0] * tile[1] + _LOADING * sum(tile))
+            return waves(tile) * (prod(tile) + sum(map(mul, prices, tile)))
 
-        heights = (128, 64) if has_warpgroups(target) else (128, 64, 32, 16)
-        tile = min(product(heights, (256, 128, 64, 32, 16)), key=cost)
+        # With so few terms, storing takes the time. Small blocks hide that behind each other.
+        heights = (128, 64, 32, 16) if not is_wide else (64,) if k <= _RUN else (128, 64, 256)
+        tiles = product(heights, (256, 128, 64, 32, 16))
+        tile = min((each for each in tiles if prod(each) <= _LARGEST), key=cost)
         room = (target.shared_bytes - 3 * ALIGNMENT) // (2 * sum(tile))
         run = min(_RUN if room >= 3 * _RUN else _RUN // 2, rounded_up(k, TERMS))
         run = _RUN if _RUN // 2 < run < _RUN and room >= 3 * _RUN else run
-        spare = room // run - 1 - has_warpgroups(target)
-        return _Shape(*tile, run, min(spare, _DEEPEST, -(-k // run) - 1))
+        # A block that has its multiprocessor to itself must keep enough loads under way alone.
+        is_alone = waves(tile) == 1 and k >= 4 * _DEEPEST * _RUN
+        run *= 1 + (is_alone and is_wide and room >= 8 * _RUN)
+        spare = room // run - 1 - is_wide
+        return _Shape(*tile, run, min(spare, _DEEPEST * (1 + is_alone), -(-k // run) - 1))
 
     def schedule(self) -> list[str]:
         """Returns the shared caches."""
         write, stage = self.write, self.survey.stage
         made, *operands = restated(write, self.survey, self.sides)
-        kept = [self._restage(operand) for operand in operands]
-        shape = self._shape(write.survey(made))
+        kept = [self._restage(operand) or self._align(operand) for operand in operands]
+        shape = self._shape(write.survey(made), [*map(write.survey, operands)])
         if has_warpgroups(write.target):
             own = 64, shape.columns
         else:
@@ -185,6 +223,21 @@ class TensorProduct:
         write("bind", warps[1], "thread.y")
         return warps[1]
 
+    def _align(self, operand: str) -> bool:
+        """Rows that start anywhere are loaded an element at a time, and those that straddle the
+        cache's lines at half the speed. An operand that is read often enough is first copied to
+        padded rows. Returns whether it is."""
+        survey, work = self.write.survey(operand), self.survey.points()
+        if not survey.is_static or _overlaps(survey) or work < _WORTH_A_LAUNCH:
+            return False
+        axis, is_reused = _along_rows(survey), work >= _OFTEN * survey.points()
+        if _is_aligned(
+            survey, axis, _LINE if is_reused and survey.extents[axis] > _LINE else PIECE
+        ):
+            return False
+        self.write.round_rows(operand, survey.stage.axes.index(axis), _LINE)
+        return True
+
     def _restage(self, operand: str) -> bool:
         """Where the terms are a window over channels, an operand's source is laid out with its
         channels last, in a launch before. One with no overlap is itself stored: returns that."""
@@ -196,7 +249,7 @@ class TensorProduct:
         if len(survey.loads) != 1:
             return False
         source = write.program.buffers[survey.loads[0].buffer]
-        if survey.points() <= elements(source.shape):
+        if not _overlaps(survey):
             return not _is_contiguous(survey, survey.stage.axes[-2])
         uses = [access for access in self.survey.loads if access.buffer == source.name]
         dimension = sole_dimension(uses[0], channels)

@@ -11,7 +11,17 @@ from functools import cached_property, partial
 from math import prod
 from typing import NamedTuple
 
-from plait.autoschedule.gpu.writer import THREADS, WINDOW, Cut, GpuWriter, is_aligned, share, shares
+from plait.autoschedule.gpu.writer import (
+    BUSY,
+    SHARED_BYTES,
+    THREADS,
+    WINDOW,
+    Cut,
+    GpuWriter,
+    is_aligned,
+    share,
+    shares,
+)
 from plait.autoschedule.members import Follows, Members
 from plait.autoschedule.survey import Survey, sole_dimension
 from plait.nest.tree import Access, Stage
@@ -20,9 +30,6 @@ from plait.targets.gpu import VECTOR_BYTES, WARP
 _WIDEST_HALO = 8
 _MOST_HELD = 128
 """Elements of its producers that a thread may keep in registers."""
-
-_BUSY = 1024
-"""Threads for each multiprocessor, past which a thread does better to take several points."""
 
 _WORTH_STAGING = 16_384
 """Points of a stage from which a copy through shared memory repays its barrier."""
@@ -104,10 +111,11 @@ class Tiles(Members):
 
     def _spare(self) -> int:
         """How many points a thread can take with the card still full."""
-        return self.root.points(self.axes) // (_BUSY * self.write.target.multiprocessors)
+        return self.root.points(self.axes) // (BUSY * self.write.target.multiprocessors)
 
-    def _shape(self) -> tuple[dict[str, int], dict[str, int]]:
-        """The threads of a block along each axis, and the points of a thread."""
+    def _shape(self, rows: int) -> tuple[dict[str, int], dict[str, int]]:
+        """The threads of a block along each axis, and the points of a thread. It takes up to so
+        many rows of a stencil."""
         root, x, lanes = self.root, self.x, self.lanes
         others = [axis for axis in reversed(self.axes) if axis != x]
         turning = [
@@ -123,12 +131,12 @@ class Tiles(Members):
         budget = min(max(1 << budget.bit_length() >> 1, 2 * WARP), THREADS)
         own = {x: lanes}
         if turning:
-            budget, own[turning[0]] = THREADS, 4
+            budget, own[turning[0]] = THREADS, self._points(8 if self._spare() >= 8 else 4)
         elif sliding and self._spare() > lanes:
-            own[sliding[0]] = share(root.static[sliding[0]], 8 if lanes == 1 else 4)
+            own[sliding[0]] = share(root.static[sliding[0]], rows)
         elif others and lanes == 1 and self._spare() >= 4 and not self._has_long_terms():
             long = next((axis for axis in others if root.extents[axis] >= 2 * WARP), others[-1])
-            own[long] = share(root.static[long], 4)
+            own[long] = share(root.static[long], self._points(8 if self._spare() >= 32 else 4))
         if any(not self._is_table(load) for load in self.strided.values()) and not turning:
             budget = min(budget, THREADS // 2)
 
@@ -139,6 +147,19 @@ class Tiles(Members):
         is_square = turning or self._shares(own) or any(map(self._is_table, self.strided.values()))
         wide = share(count(x), WARP if is_square and others else budget, max(8 // lanes, 1))
         return {x: wide} | shares({axis: count(axis) for axis in order}, budget // wide), own
+
+    def _points(self, usual: int) -> int:
+        return self.write.choose(self.root.stage, "points", usual, (1, 2, 4, 8, 16))
+
+    def _fits(self, threads: Mapping[str, int], own: Mapping[str, int]) -> bool:
+        """Whether the producers' tiles, if the block shares them, leave room for other blocks."""
+        sides = {axis: count * own.get(axis, 1) for axis, count in threads.items()}
+        size = sum(
+            prod((sides[a] + each.halo) * each.scale for a, each in self.follows[m.stage].items())
+            * m.bytes_each(m.stores[0])
+            for m in self.members
+        )
+        return size <= SHARED_BYTES or not self._shares(own)
 
     def _has_long_terms(self) -> bool:
         return any(survey.points(survey.stage.reduction) > WINDOW for survey in self.everyone)
@@ -156,7 +177,9 @@ class Tiles(Members):
 
     def schedule(self) -> None:
         write, root, x = self.write, self.root, self.x
-        threads, own = self._shape()
+        most = self._points(8 if self.lanes == 1 else 4)
+        shapes = (self._shape(most >> n) for n in range(most.bit_length()))
+        threads, own = next((shape for shape in shapes if self._fits(*shape)), self._shape(1))
         down = {axis: count for axis, count in threads.items() if axis != x}
         terms = {survey.stage: write.loops(survey.stage.name) for survey in self.everyone}
         cut = write.cut(root, {x: threads[x]}, down, own)

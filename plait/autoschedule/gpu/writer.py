@@ -20,6 +20,9 @@ from plait.transforms.launches import Plan
 THREADS = 256
 """A block's, unless the work is too small. Each can then have all 255 registers."""
 
+BUSY = 1024
+"""Threads for each multiprocessor, past which a thread does better to take several points."""
+
 SHARED_BYTES = 48 * 1024
 """A block that takes no more leaves room for others on its multiprocessor."""
 
@@ -52,11 +55,11 @@ def share(count: int | None, most: int, unit: int = 1) -> int:
     return min(range(most // 2 + 1, most + 1), key=waste)
 
 
-def shares(counts: Mapping[str, int | None], most: int) -> dict[str, int]:
+def shares(counts: Mapping[str, int | None], most: int, unit: int = 1) -> dict[str, int]:
     """Divide up to `most` threads among axes, the first as many as it can use."""
     found = {}
     for axis, count in counts.items():
-        found[axis] = share(count, most)
+        found[axis] = share(count, most, unit)
         most //= found[axis]
     return found
 
@@ -136,6 +139,11 @@ class GpuWriter(Writer):
     def pad(self, buffer: str, last: int, cells: int) -> None:
         """Lay a buffer out with one dimension innermost, and some cells between its rows."""
         self._lay_out(buffer, last, [], [AffineExpr.dimension(last) + cells])
+
+    def round_rows(self, buffer: str, last: int, unit: int) -> None:
+        """Lay a buffer out with one dimension innermost, in rows of a multiple of `unit` cells."""
+        moved = AffineExpr.dimension(last)
+        self._lay_out(buffer, last, [], [moved // unit, moved % unit])
 
     def interleave(self, buffer: str, last: int, points: int, lanes: int) -> None:
         """Where each thread reads `points` adjacent elements along a dimension, put the threads'

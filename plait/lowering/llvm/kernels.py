@@ -25,7 +25,7 @@ from plait.lowering.llvm.builder import (
     width,
 )
 from plait.lowering.llvm.emitter import types_of
-from plait.lowering.markers import TENSOR_MAP
+from plait.lowering.markers import INITIALIZER, TENSOR_MAP
 from plait.support.errors import ScheduleError
 from plait.targets.device_code import TensorMap
 from plait.targets.gpu import PRIVATE_BYTES, VECTOR_BYTES, GpuTarget, Triple
@@ -44,10 +44,20 @@ def kernels_of(module: ModuleOp) -> dict[str, Operation]:
     return {name_of(op): op for op in kernels}
 
 
-def has_checks(module: ModuleOp) -> bool:
-    """Whether the kernels take the status word."""
-    kernels = kernels_of(module).values()
-    return any(op.name == "cf.assert" for kernel in kernels for op in kernel.walk())
+def checked_kernels(module: ModuleOp) -> set[str]:
+    """Those that take the status word: all that can fail, or can follow one that has. Checks that
+    are made only at load, such as batch norm's, do not make each call wait for the card."""
+    kernels = kernels_of(module)
+    failing = {
+        n for n, each in kernels.items() if any(op.name == "cf.assert" for op in each.walk())
+    }
+    early, late = set[str](), set[str]()
+    for function in (op for op in module.ops if op.name == "func.func"):
+        names = early if name_of(function).endswith(INITIALIZER) else late
+        names.update(launched(op)[1] for op in function.walk() if op.name == "gpu.launch_func")
+    if not failing <= early - late:
+        return set(kernels)
+    return early if failing else set()
 
 
 def known_size(kernel: Operation, of: str) -> Triple | None:
@@ -116,11 +126,11 @@ def shared_layout(kernel: Operation) -> SharedLayout:
 
 def check_limits(module: ModuleOp, target: GpuTarget) -> None:
     """Refuse a kernel that the card cannot run, and a launch whose constant sizes it cannot."""
-    kernels, checked = kernels_of(module), has_checks(module)
+    kernels, checked = kernels_of(module), checked_kernels(module)
     for name, kernel in kernels.items():
         grid, block = (known_size(kernel, of) or _ONE for of in ("grid", "block"))
         excess = target.excess(grid, block, shared_layout(kernel).size)
-        if excess := excess or _thread_excess(kernel, checked):
+        if excess := excess or _thread_excess(kernel, name in checked):
             raise ScheduleError(f"cannot run @{name}: {excess}", location_of(kernel))
     for op in module.walk():
         if op.name == "gpu.launch_func":

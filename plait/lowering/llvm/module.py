@@ -32,7 +32,7 @@ from plait.lowering.llvm.emitter import Emitter, Unit, types_of
 from plait.lowering.llvm.kernels import kernels_of
 from plait.lowering.llvm.launches import HostEmitter
 from plait.lowering.llvm.timing import TimedEmitter
-from plait.lowering.markers import ARENA, HOST_ACCESS
+from plait.lowering.markers import ARENA, HOST_ACCESS, INITIALIZER
 from plait.support.diagnostics import Diagnostic, nearest
 from plait.support.errors import VerifyError
 from plait.targets import CpuTarget
@@ -90,7 +90,7 @@ def translate(
     }
     if entry not in functions:
         raise VerifyError(f"there is no function @{entry}", notes=nearest(entry, functions))
-    initializer = functions.get(f"{entry}.init")
+    initializer = functions.get(f"{entry}{INITIALIZER}")
     unit = _unit(target, parts)
     on_device, kernels = CONTAINER in module.attributes, tuple(kernels_of(module))
     host_access = HOST_ACCESS in functions[entry].attributes

@@ -16,6 +16,7 @@ from plait.dialects import gpu
 from plait.dialects.base import int_array, segment_sizes
 from plait.dialects.module import Module
 from plait.lowering.load_time import phases
+from plait.lowering.markers import RESIDENT
 from plait.lowering.to_gpu.kernels import Kernel, grid_counts
 from plait.lowering.to_scf import ModuleBuilder, fingerprint
 from plait.lowering.to_scf.code import Code, type_of
@@ -78,6 +79,8 @@ class _GpuModuleBuilder(ModuleBuilder):
             name = self.symbols.claim(f"{self.program.name}.{last.name}")
             self._functions[key] = function = kernel.function(name)
             function.properties["known_block_size"] = int_array(launch.block, builtin.i32)
+            if launch.just_fits_twice(self.card):
+                function.attributes[RESIDENT] = builtin.IntegerAttr(2, 32)
             if all(launch.grid):
                 function.properties["known_grid_size"] = int_array(
                     cast(Any, launch.grid), builtin.i32

@@ -1,7 +1,8 @@
 """The threads of a block fill a shared cache, in pieces of up to 16 bytes.
 
 A piece that is whole, contiguous and aligned in global memory is one `cp.async`. Where that cannot
-be proved it is tested, and the other pieces go through registers, an element at a time.
+be proved it is tested, and the other pieces go through registers, an element at a time. The cache
+has zeros where its source has ended.
 """
 
 from __future__ import annotations
@@ -17,13 +18,14 @@ from plait.dialects.scalars import numpy_type
 from plait.lowering.to_gpu.code import UNROLLED_TURNS
 from plait.lowering.to_gpu.threads import ThreadNests
 from plait.lowering.to_gpu.tiles import PlacedTile
-from plait.lowering.to_scf.memory import Place, split_by_lane
+from plait.lowering.to_scf.memory import Place, split_by_lane, write
 from plait.lowering.to_scf.scope import LANE, Scope, up_to
-from plait.lowering.to_scf.statements import Evaluator, emit_stage, guarded
+from plait.lowering.to_scf.statements import Evaluator, guarded
 from plait.nest.affine import Affine, normalized
 from plait.nest.copies import Copy
 from plait.nest.expr import Expr, conjuncts, constant, holds, postorder
 from plait.nest.folding import all_of, apply
+from plait.nest.projection import Bounds
 from plait.targets.gpu import VECTOR_BYTES
 
 COMMIT = "cp.async.commit_group;"
@@ -83,16 +85,21 @@ class Filling:
         """The copies are left uncommitted."""
         code, nests = self._code, self._nests
         code.location = self._copy.stage.location
-        if not (self._tile or self._has_whole_pieces(scope)):
-            self._lanes = 1
+        while self._lanes > 1 and not (self._tile or self._has_whole_pieces(scope)):
+            self._lanes //= 2
         (own, size), count = nests.threads.number(range(3)), prod(n for _, n, _ in self._digits())
         turn, turns = f"{self._name}/turn", -(-count // size)
 
-        def take(scope: Scope) -> None:
-            number = Affine.of(turn) * size + own
+        def take(turn: Affine, scope: Scope) -> None:
+            number = turn * size + own
             guarded(code, scope, [count - 1 - number], partial(self._piece, number))
 
-        nests.serial(turn, up_to(turns), scope, take, unroll=turns <= UNROLLED_TURNS)
+        if turns > UNROLLED_TURNS:
+            nests.serial(turn, up_to(turns), scope, partial(take, Affine.of(turn)))
+            return
+        # Unrolled here, the turns' addresses are plainly one register and a constant.
+        for each in range(turns):
+            take(Affine(each), scope)
 
     def _digits(self) -> list[tuple[int, int, int]]:
         """For each digit of a piece's number, the fastest last: its dimension, count and step."""
@@ -105,14 +112,24 @@ class Filling:
         rows = [(dimension, size, 1) for dimension, size in enumerate(outer)]
         return [*rows, (len(outer), last // self._lanes, self._lanes)]
 
-    def _entered(self, scope: Scope) -> Scope:
-        """With the copy's variables at the element `LANE` of a piece, each of whose digits is a
-        variable, so that whatever it is, the piece's alignment shows."""
+    def _entered(self, scope: Scope, number: Affine | None = None) -> Scope:
+        """With the copy's variables at the element `LANE` of the piece of this number, or of any.
+        Each digit is a variable and a constant, so that whatever it is, the alignment shows."""
         indices, digits = [Affine(0)] * len(self._copy.variables), self._digits()
-        for position, (dimension, count, step) in enumerate(digits):
-            if count > 1:
-                scope = scope.counting(f"{self._name}/{position}", up_to(count))
-                indices[dimension] += Affine.of(f"{self._name}/{position}") * step
+        scope = scope.nested()
+        for position, (dimension, count, step) in reversed([*enumerate(digits)]):
+            name, shift, ends = f"{self._name}/{position}", 0, (0, count)
+            if number is not None:
+                digit, number = scope.resolve(number % count), scope.resolve(number // count)
+                shift, digit = digit.constant, digit - digit.constant
+                scope.values[Affine.of(name)] = self._code.affine(digit, scope)
+                least, most = scope.facts.minimum(digit), scope.facts.maximum(digit)
+                ends = int(max(least, -shift)), int(min(most + 1, count - shift))
+            if ends[1] - ends[0] > 1:
+                scope = scope.counting(name, Bounds((Affine(ends[0]),), (Affine(ends[1]),)))
+                indices[dimension] += (Affine.of(name) + shift) * step
+            else:
+                indices[dimension] += (ends[0] + shift) * step
         if self._lanes > 1:
             scope = scope.counting(LANE, up_to(self._lanes))
             indices[digits[-1][0]] += Affine.of(LANE)
@@ -121,10 +138,23 @@ class Filling:
         return scope
 
     def _has_whole_pieces(self, scope: Scope) -> bool:
+        """In the cache. And in the source, if a smaller piece could do with no test."""
         assert self._copy.alloc.extents
-        row = self._copy.alloc.extents[-1].constant
-        split = self._run(self._entered(scope)) if row % self._lanes == 0 else None
+        if self._copy.alloc.extents[-1].constant % self._lanes:
+            return False
+        split, source = self._run(inside := self._entered(scope)), self._source(inside)
+        if source and self._bytes >= _FEWEST_BYTES and not self._is_direct(*source[1:]):
+            return False
         return bool(split and split[1] == 1 and _is_aligned(split[0], self._lanes))
+
+    def _at_ends(self, tests: Sequence[Affine]) -> list[list[Affine]]:
+        ends = ({LANE: Affine(end)} for end in (0, self._lanes - 1))
+        return [[normalized(test.substitute(end)) for test in tests] for end in ends]
+
+    def _is_direct(self, first: Expr, tests: Sequence[Affine]) -> bool:
+        """Whether each piece is aligned, and wholly inside the source or outside it."""
+        start, end = self._at_ends(tests)
+        return start == end and _is_aligned(first, self._lanes)
 
     def _run(self, scope: Scope) -> tuple[Expr, int] | None:
         """Where a piece starts in a cache that is not a tile, and the step between its elements."""
@@ -132,22 +162,13 @@ class Filling:
         return split_by_lane(Place(scope.storage[self._name], store.indices, scope).offset(), scope)
 
     def _piece(self, number: Affine, scope: Scope) -> None:
-        code, scope = self._code, scope.nested()
-        for position, (_, count, _) in reversed([*enumerate(self._digits())]):
-            if count > 1:
-                digit = code.affine(scope.resolve(number % count), scope)
-                scope.values[Affine.of(f"{self._name}/{position}")] = digit
-                number = scope.resolve(number // count)
-        inside = self._entered(scope)
+        code, inside = self._code, self._entered(scope, number)
         if (source := self._source(inside)) is None:
             self._through_registers(inside)
             return
         memory, first, tests = source
-        ends = [
-            [normalized(test.substitute({LANE: Affine(end)})) for test in tests]
-            for end in (0, self._lanes - 1)
-        ]
-        if ends[0] == ends[1] and _is_aligned(first, self._lanes):
+        ends = self._at_ends(tests)
+        if self._is_direct(first, tests):
             self._directly(memory, first, ends[0], inside)
             return
         checks = [code.holds(test, inside) for test in dict.fromkeys([*ends[0], *ends[1]])]
@@ -202,11 +223,6 @@ class Filling:
     def _through_registers(self, scope: Scope) -> None:
         code, copy, element = self._code, self._copy, self._element
         elements = [scope.nested().assuming(_at(lane)) for lane in range(self._lanes)]
-        if self._tile is None:
-            emit = partial(emit_stage, code, stage=copy.stage, relaxed=False)
-            for each in elements:
-                guarded(code, each, [*map(each.resolve, copy.edges)], emit)
-            return
         zero = constant(0, element)
 
         def value_in(each: Scope) -> SSAValue:
@@ -216,6 +232,12 @@ class Filling:
             value = apply("if", (all_of(map(holds, tests)), value, zero), element)
             return Evaluator(code, each)(value)
 
+        if self._tile is None:
+            for each in elements:
+                [store] = each.specialised(copy.stage).stores
+                place = Place(each.storage[self._name], store.indices, each)
+                write(code, place, value_in(each), Evaluator(code, each))
+            return
         piece = code.vector([*map(value_in, elements)])
         operands = [piece, scope.storage[self._name].memory, self._cell(scope)]
         code.op("vector.store", operands, (), {"alignment": builtin.IntegerAttr(VECTOR_BYTES, 64)})

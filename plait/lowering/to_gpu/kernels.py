@@ -8,7 +8,7 @@ along each axis to which none of those loops is bound.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from math import prod
@@ -35,7 +35,7 @@ from plait.nest.affine import Affine
 from plait.nest.copies import Copy
 from plait.nest.projection import Bounds
 from plait.nest.threads import allocated_in, holds_blocks
-from plait.nest.tree import Alloc, Body, Let, Loop, Node, Stage, While, swapped
+from plait.nest.tree import Alloc, Body, Let, Loop, Node, Stage, While, swapped, walk
 from plait.targets import GpuTarget
 from plait.transforms.launches.barriers import Barriers
 from plait.transforms.launches.launch import Digit, Launch, axis_of, chain_of
@@ -174,6 +174,14 @@ class _Together(ThreadNests):
             )
         else:
             super().node(node, scope)
+
+    def versioned(self, body: Body, scope: Scope, variables: Iterable[str] | None = None) -> None:
+        """A pipelined loop needs no second version: its caches end in zeros, and its tiles have
+        slack."""
+        if any(isinstance(node, Loop) and node.depth for node, _ in walk(body)):
+            self.body(body, scope)
+        else:
+            super().versioned(body, scope, variables)
 
     def proceeds(self, loop: While, scope: Scope) -> SSAValue:
         if loop in self._barriers.before_test:

@@ -62,6 +62,7 @@ class LaneNests(ThreadNests):
         return self.launch.work.lanes
 
     def root(self, node: Node, scope: Scope) -> None:
+        scope = replace(scope, untested=()) if self.slack.is_harmless(node) else scope
         self._in_warps(node, scope, partial(self.node, node))
 
     def finish(self, nest: Tensorized, scope: Scope) -> None:
@@ -116,6 +117,7 @@ class LaneNests(ThreadNests):
         if depth == len(loop.ranges) or loop.variables[depth] not in self._lanes.spread:
             super().ranges(loop, depth, scope)
             return
+        loop = self.slack.loosened(loop)
         variable, bounds = loop.variables[depth], scope.bounds(loop.ranges[depth])
         spread = self._lanes.spread[variable]
         if (span := bounds.span(scope.facts)) is None:

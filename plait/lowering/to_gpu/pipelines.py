@@ -24,6 +24,7 @@ from plait.lowering.to_gpu.fills import (
 )
 from plait.lowering.to_gpu.lanes import LaneNests
 from plait.lowering.to_gpu.threads import ThreadNests
+from plait.lowering.to_scf.partition import tested_atoms
 from plait.lowering.to_scf.scope import Emit, Scope, up_to
 from plait.lowering.to_scf.statements import guarded
 from plait.nest.affine import Affine
@@ -73,6 +74,14 @@ class PipelinedLoop:
             self._on_each_barrier(_INVALIDATE, scope)
 
     @property
+    def _ends_raggedly(self) -> bool:
+        """Whether the last trip needs code of its own, to spare the others its tests. An
+        intrinsic makes none: its tiles end in zeros."""
+        tensorized = self._work.lanes.tensorized if self._work.lanes else {}
+        others = (node for node in self._pipeline.rest if node not in tensorized)
+        return self._range.variable in tested_atoms(others)
+
+    @property
     def _has_copies(self) -> bool:
         """Whether any cache may be filled by `cp.async`."""
         names = {alloc.buffer for alloc in self._pipeline.fills} - self._boxes.keys()
@@ -115,7 +124,10 @@ class PipelinedLoop:
             parity = code.affine(scope.resolve(trip // self._slots % 2), scope)
             parity = code.apply("arith.index_cast", [parity], "i32")
             code.ptx(_WAIT, [self._barrier(Affine.of(self._slot), scope), parity])
-        self._nests.body(self._pipeline.rest, scope)
+        # After the loop, the last trip's work would sink into the branches that store its results.
+        ([start], ends), rest = scope.bounds(self._range), self._pipeline.rest
+        goes_on = [end - start - trip - 2 for end in ends] if self._ends_raggedly else []
+        self._nests.either(goes_on, rest, rest, scope, self._nests.body)
 
     def _start(self, trip: Affine, scope: Scope) -> None:
         """A trip past the last still has its group of copies, so that each wait counts alike."""

@@ -15,6 +15,7 @@ from plait.nest.storage import coordinates, storage_shape
 from plait.nest.tree import Alloc, Body, Loop
 from plait.targets import GpuTarget
 from plait.transforms.launches.launch import Launch
+from plait.transforms.launches.slack import Slack
 
 
 class ThreadNests(Nests):
@@ -22,13 +23,16 @@ class ThreadNests(Nests):
 
     def __init__(self, code: KernelCode, launch: Launch, target: GpuTarget) -> None:
         super().__init__(code, launch.program, target)
-        self.launch, self.card = launch, target
+        self.launch, self.card, self.slack = launch, target, Slack(launch)
         ids = [Affine.of(name) if n > 1 else Affine(0) for name, n in zip(IDS, launch.block)]
         self.threads = Block(ids, launch.block)
 
     def may_version_on(self, test: Affine) -> bool:
         """A warp whose threads disagree would run both versions."""
         return super().may_version_on(test) and test.variables.isdisjoint(IDS)
+
+    def ranges(self, loop: Loop, depth: int, scope: Scope) -> None:
+        super().ranges(self.slack.loosened(loop), depth, scope)
 
     def parallel(self, loop: Loop, scope: Scope) -> None:
         self.ranges(loop, 0, scope)

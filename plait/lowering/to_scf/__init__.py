@@ -20,7 +20,7 @@ from plait.dialects.module import Module
 from plait.dialects.scalars import numpy_type
 from plait.dialects.shapes import INDEX
 from plait.lowering.load_time import phases
-from plait.lowering.markers import LOWERED
+from plait.lowering.markers import INITIALIZER, LOWERED
 from plait.lowering.to_scf.code import Code, type_of
 from plait.lowering.to_scf.functions import NestFunctions, fingerprint, function_of
 from plait.lowering.to_scf.loops import Nests
@@ -64,7 +64,7 @@ class ModuleBuilder:
         self.program, self.target = program, target
         self._ops: list[Operation] = []
         self.symbols = symbols
-        symbols.reserve([program.name, f"{program.name}.init"])
+        symbols.reserve([program.name, f"{program.name}{INITIALIZER}"])
         self._globals: dict[str, tuple[str, Attribute, tuple[Affine, ...]]] = {}
         self._nest_functions = functions or NestFunctions(target, symbols)
 
@@ -81,7 +81,9 @@ class ModuleBuilder:
         if once:
             init = self.top_level()
             init.sequence(once, self._with_globals(init.code, Scope(), once))
-            self._ops.append(function_of(f"{program.name}.init", init.code, program.location))
+            self._ops.append(
+                function_of(f"{program.name}{INITIALIZER}", init.code, program.location)
+            )
         self._add_entry(each_call)
         return Module(self._ops)
 

@@ -141,7 +141,7 @@ class Nests:
             case If():
                 self._branch(node, scope)
             case Case():
-                self._either(node.conditions, node.then, node.otherwise, scope, self.versioned)
+                self.either(node.conditions, node.then, node.otherwise, scope, self.versioned)
             case While():
                 head, body, inside = Block(), Block(), scope.defining(node.variable, Affine(0))
                 with code.at(head):
@@ -181,12 +181,12 @@ class Nests:
         tests = steady_state(body, scope) if may_depend and scope.detours < _MOST_DETOURS else []
         tests = [test for test in tests if self.may_version_on(test)]
         tests = [t for t in tests if variables is None or not t.variables.isdisjoint(variables)]
-        self._either(tests, body, body, scope, self.body)
+        self.either(tests, body, body, scope, self.body)
 
     def may_version_on(self, test: Affine) -> bool:
         return LANE not in test.variables
 
-    def _either(
+    def either(
         self,
         tests: Sequence[Affine],
         then: Body,
@@ -388,7 +388,7 @@ class Nests:
         def strip(scope: Scope) -> None:
             tests = steady_lanes(body, scope, variable, first, width) if is_versioned else []
             tests = [test for test in tests if counter in test.variables]
-            self._either(tests, body, body, scope, lambda _, scope: vector(first, scope))
+            self.either(tests, body, body, scope, lambda _, scope: vector(first, scope))
 
         self.serial(counter, strips, scope, strip)
         if len(strips.ends) == 1:

@@ -6,7 +6,8 @@ All these loops are taken at their full lengths, and what would cut them short b
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from plait.nest.affine import Affine, negation
@@ -25,7 +26,13 @@ _COMMUTATIVE = ("math.fma", "arith.addf", "arith.mulf", "arith.addi", "arith.mul
 class Surroundings:
     """What is known inside some loops, on every thread: on one with no trip of its own too."""
 
-    def __init__(self, path: Iterable[Node], facts: Facts) -> None:
+    def __init__(
+        self,
+        path: Iterable[Node],
+        facts: Facts,
+        is_full: Callable[[Loop], bool] = attrgetter("on_threads"),
+    ) -> None:
+        """The loops that `is_full` picks are taken at their full lengths."""
         self.facts = facts
         self.values: dict[str, Affine] = {}
         """For each variable that has just one value, or that has been made to count from 0."""
@@ -36,7 +43,7 @@ class Surroundings:
                 if span and span[1] <= 1:
                     self.values[range.variable] = span[0]
                     continue
-                if span and loop.on_threads:
+                if span and is_full(loop):
                     bounds = Bounds((span[0],), (span[0] + span[1],))
                 self.facts = self.facts.within(range.variable, *bounds)
 

@@ -17,10 +17,14 @@ from plait.nest.threads import Teamwork
 from plait.nest.tree import Alloc, Buffer, If, Let, Loop, Node, Program, Range, Stage, While
 from plait.support.diagnostics import note
 from plait.support.errors import ScheduleError
-from plait.targets.gpu import PRIVATE_BYTES, VECTOR_BYTES, WARP, GpuTarget, Triple
+from plait.targets.gpu import PRIVATE_BYTES, REGISTERS, VECTOR_BYTES, WARP, GpuTarget, Triple
 
 _TEAM = 256
 """The most threads of a block whose loops are all bound to "threads"."""
+
+_MOST_REGISTERS = 255
+_SPARE_REGISTERS = 32
+"""What a thread needs beside its buffers, for addresses and values on their way."""
 
 
 class Digit(NamedTuple):
@@ -50,7 +54,7 @@ def chain_of(loop: Loop) -> list[Loop]:
 class Launch:
     def __init__(self, root: Node, program: Program, facts: Facts, nest: Node) -> None:
         """`facts` hold at the root, and `nest` is the top-level node around it."""
-        self.root, self.program, self.nest = root, program, nest
+        self.root, self.program, self.facts, self.nest = root, program, facts, nest
         self.work = Teamwork(root, program, facts)
         self.blocks: dict[int, Loop] = {}
         """The loop on each axis of the grid."""
@@ -197,6 +201,20 @@ class Launch:
             else:
                 private += size
         return shared, private
+
+    def just_fits_twice(self, target: GpuTarget) -> bool:
+        """Whether two blocks of a pipelined launch share a multiprocessor only if the assembler is
+        frugal with registers. One then computes while the other waits."""
+        (shared, private), lanes = self.memory(), self.work.lanes
+        words = private // 4
+        if lanes:
+            # The other fragments take the places of the sums, but for factors in registers.
+            nests = lanes.tensorized.values()
+            words = sum(prod(lanes.fragments[nest.uses[0].buffer].own_extents) for nest in nests)
+            words += _SPARE_REGISTERS * any(nest.uses[-1].operand.spreads for nest in nests)
+        most = REGISTERS // (2 * WARP * -(-prod(self.block) // WARP))
+        is_tight = most // 2 < words + _SPARE_REGISTERS <= most <= _MOST_REGISTERS
+        return bool(self.work.pipelines) and is_tight and 2 * shared < target.shared_bytes
 
     def require_within(self, target: GpuTarget) -> None:
         shared, private = self.memory()

@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from llvmlite import ir
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp
 from xdsl.ir import Operation
 
 from plait.dialects.gpu import arguments_of
@@ -15,7 +15,7 @@ from plait.lowering.llvm.builder import I8, I64, POINTER, VOID, Value, llvm_type
 from plait.lowering.llvm.emitter import Unit, types_of
 from plait.lowering.llvm.kernels import (
     check_limits,
-    has_checks,
+    checked_kernels,
     kernels_of,
     known_size,
     shared_layout,
@@ -25,7 +25,7 @@ from plait.lowering.llvm.kernels import (
 from plait.lowering.llvm.nvptx import floats, instructions, lanes, memory, printing, threads
 from plait.lowering.llvm.nvptx.aliases import is_read_only
 from plait.lowering.llvm.nvptx.emitter import SHARED, KernelEmitter
-from plait.lowering.markers import DISTINCT
+from plait.lowering.markers import DISTINCT, RESIDENT
 from plait.targets import GpuTarget
 from plait.targets.device_code import (
     TENSOR_MAP_ALIGNMENT,
@@ -46,14 +46,14 @@ _SYNCHRONIZING = ("gpu.barrier", "memref.atomic_rmw", "memref.generic_atomic_rmw
 
 def translate_kernels(module: ModuleOp, target: GpuTarget) -> DeviceCode:
     check_limits(module, target)
-    unit, checked = Unit(target, ir.Module("plait", ir.Context())), has_checks(module)
+    unit, checked = Unit(target, ir.Module("plait", ir.Context())), checked_kernels(module)
     _shared_array(unit, _DYNAMIC_SHARED, 0)
     kernels = {}
     for number, (name, kernel) in enumerate(kernels_of(module).items()):
         # PTX has fewer letters than MLIR, and the number keeps apart what they no longer can.
         symbol = f"plait_{re.sub('[^A-Za-z0-9]', '_', name)[:200]}_{number}"
         with types_of(kernel):
-            kernels[name] = _define(unit, kernel, symbol, checked)
+            kernels[name] = _define(unit, kernel, symbol, name in checked)
     return DeviceCode(str(unit.module), kernels, tuple(unit.failures))
 
 
@@ -73,7 +73,7 @@ def _define(unit: Unit, kernel: Operation, symbol: str, checked: bool) -> Device
     f.propagate_failure()
     f.finish(f.inline(body_of(kernel), [*f.arguments, *attributions]))
     words = len(f.function.args) - len(f.tensor_maps)
-    return DeviceKernel(symbol, words, layout.size, launch_bytes, tuple(f.tensor_maps))
+    return DeviceKernel(symbol, words, checked, layout.size, launch_bytes, tuple(f.tensor_maps))
 
 
 def _in_dynamic(f: KernelEmitter, offset: int) -> Value:
@@ -100,6 +100,8 @@ def _declare(unit: Unit, kernel: Operation, symbol: str, checked: bool) -> Value
     block = known_size(kernel, "block")
     bound = ("reqntid", ",".join(map(str, block))) if block else ("maxntid", MOST_THREADS)
     function.attributes.update(["convergent", "nounwind", '"nvvm.{}"="{}"'.format(*bound)])
+    if isinstance(resident := kernel.attributes.get(RESIDENT), IntegerAttr):
+        function.attributes.update([f'"{RESIDENT}"="{resident.value.data}"'])
 
     # `noalias` would let LLVM move accesses past a barrier, as if no other thread could write.
     alone = not any(op.name in _SYNCHRONIZING for op in kernel.walk())

@@ -13,8 +13,8 @@ from plait.lowering.llvm.builder import I8, I64, POINTER, VOID, Value, element_b
 from plait.lowering.llvm.emitter import Unit, types_of
 from plait.lowering.llvm.kernels import (
     check_limits,
+    checked_kernels,
     from_word,
-    has_checks,
     kernels_of,
     shared_layout,
     tensor_maps_of,
@@ -38,15 +38,15 @@ RULES = (instructions, memory, threads)
 def translate_kernels(module: builtin.ModuleOp, target: GpuTarget) -> SimulatedCode:
     """The code is for this host. `target` is the card whose limits it must keep to."""
     check_limits(module, target)
-    unit, status_words = Unit(host(), ir.Module("plait", ir.Context())), int(has_checks(module))
+    unit, checked = Unit(host(), ir.Module("plait", ir.Context())), checked_kernels(module)
     kernels, instrumentation = {}, {}
     for name, op in kernels_of(module).items():
         signature = ir.FunctionType(VOID, [POINTER] * 3)
         function = ir.Function(unit.module, signature, unit.unique(name))
         function.attributes.add("nounwind")
         instrumentation[name] = _emit(ThreadEmitter(unit, function), op)
-        words = len(arguments_of(op).inputs) + status_words
-        kernels[name] = DeviceKernel(function.name, words, shared_layout(op).size)
+        words = len(arguments_of(op).inputs) + (name in checked)
+        kernels[name] = DeviceKernel(function.name, words, name in checked, shared_layout(op).size)
     return SimulatedCode(str(unit.module), kernels, tuple(unit.failures), instrumentation)
 
 
