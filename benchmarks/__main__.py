@@ -16,6 +16,7 @@ import torch
 import plait
 from benchmarks import chart, costs, limits, speed
 from benchmarks.contenders import CONTENDERS
+from benchmarks.gpu_shapes import GPU_SHAPES, UNSEEN_GPU_SHAPES
 from benchmarks.other_shapes import OTHER_SHAPES
 from benchmarks.timing import one_turn
 from benchmarks.unseen_shapes import UNSEEN_SHAPES
@@ -51,10 +52,12 @@ def main() -> None:
     parser.add_argument("--turns", type=int, default=5)
     parser.add_argument("--chart", type=Path, help="draw the main table here")
     options = parser.parse_args()
-    on_cpu, known = options.device == "cpu", WORKLOADS | OTHER_SHAPES | UNSEEN_SHAPES
+    on_cpu = options.device == "cpu"
+    other, unseen = (OTHER_SHAPES, UNSEEN_SHAPES) if on_cpu else (GPU_SHAPES, UNSEEN_GPU_SHAPES)
+    known = WORKLOADS | other | unseen
     if unknown := set(options.names) - {*PARTS, *known}:
         parser.error(f"there is no workload or part '{min(unknown)}'")
-    names = options.names or (PARTS if on_cpu else ["main"])
+    names = options.names or (PARTS if on_cpu else PARTS[:3])
     contenders = options.contenders or (
         list(CONTENDERS) if on_cpu else ["plait", "eager", "inductor"]
     )
@@ -66,6 +69,8 @@ def main() -> None:
     warnings.simplefilter("ignore")
     torch.set_grad_enabled(False)
     torch.backends.cudnn.allow_tf32, torch.backends.cudnn.benchmark = False, True
+    # On a card, the fused encoder layer's result is further from the plain one's than is tolerated.
+    torch.backends.mha.set_fastpath_enabled(on_cpu)
     if chosen := {name: known[name] for name in names if name in known}:
         table(chosen)
     if "main" in names:
@@ -73,9 +78,9 @@ def main() -> None:
         if options.chart:
             chart.draw(rows, machine, options.chart)
     if "other" in names:
-        table(OTHER_SHAPES)
+        table(other)
     if "unseen" in names:
-        table(UNSEEN_SHAPES)
+        table(unseen)
     if "peaks" in names:
         peaks()
     if "costs" in names:

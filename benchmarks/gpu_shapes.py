@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from benchmarks import workloads
-from benchmarks.other_shapes import group_norm, max_pool, pointwise
+from benchmarks.other_shapes import first_layer, group_norm, max_pool, pointwise
 from benchmarks.workloads import WORKLOADS, Workload, data, kernel, product, weights
 
 _single, _half = partial(kernel, "cuda"), partial(kernel, "cuda", dtype=torch.float16)
@@ -21,6 +21,18 @@ def gated(x: Tensor, gate: Tensor) -> Tensor:
 
 def column_sums(x: Tensor) -> Tensor:
     return x.sum(dim=0)
+
+
+def rms_norm(x: Tensor, weight: Tensor) -> Tensor:
+    return x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + 1e-6) * weight
+
+
+def feed_forward(x: Tensor, up: Tensor, down: Tensor) -> Tensor:
+    return x + F.linear(F.relu(F.linear(x, up)), down)
+
+
+def channels_last(x: Tensor) -> Tensor:
+    return x.permute(0, 2, 3, 1).contiguous()
 
 
 GPU_SHAPES: dict[str, Workload] = {
@@ -59,3 +71,21 @@ GPU_SHAPES: dict[str, Workload] = {
         if len(each.devices) > 1
     },
 }
+
+UNSEEN_GPU_SHAPES: dict[str, Workload] = {
+    "cuda_matmul_f16_deep": _half_product(768, 1280, 10240),
+    "cuda_feed_forward": _half(
+        feed_forward, data(6000, 1024), weights(4096, 1024), weights(1024, 4096)
+    ),
+    "cuda_bmm_f32": product("cuda", 96, 300, 260, 180),
+    "cuda_odd_attention": _half(workloads.attention, *[data(48, 1500, 80)] * 3),
+    "cuda_conv3x3_deep": _half(
+        workloads.conv3x3_relu, data(48, 256, 14, 14), weights(256, 256, 3, 3), data(256)
+    ),
+    "cuda_conv5x5_rgb": _single(first_layer, data(32, 3, 224, 224), weights(32, 3, 5, 5), data(32)),
+    "cuda_rms_norm": _single(rms_norm, data(20000, 2560), data(2560)),
+    "cuda_softmax_odd": _single(workloads.softmax, data(100_000, 333)),
+    "cuda_channels_last": _single(channels_last, data(32, 96, 100, 100)),
+    "cuda_avgpool_odd": _single(workloads.avgpool, data(50, 70, 75, 75)),
+}
+"""Nothing in the scheduler is to be written or changed for these."""

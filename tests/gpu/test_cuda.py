@@ -274,6 +274,38 @@ def test_a_module_with_checks_waits_and_recovers():
     assert_array_equal(kernel(tensor(8)), ramp(8)[::-1])
 
 
+CHECKED_AT_LOAD = """func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {{
+  %given = arith.constant dense<[16.0, 9.0, 4.0, {last}]> : tensor<4xf32>
+  %scales = linalg.map ins(%given : tensor<4xf32>) outs(%x : tensor<4xf32>) (%v: f32, %_: f32) {{
+    %zero = arith.constant 0.0 : f32
+    %positive = arith.cmpf ogt, %v, %zero : f32
+    cf.assert %positive, "not positive"
+    %scale = math.sqrt %v : f32
+    linalg.yield %scale : f32
+  }}
+  %y = arith.mulf %x, %scales : tensor<4xf32>
+  return %y : tensor<4xf32>
+}}"""
+
+
+def registered(kernel):
+    module, target = kernel._plan.lowered(), present_target()
+    codes = (each.translate_kernels(module, target) for each in (nvptx, simulated))
+    stand_in_cuda.register(kernel.source("ptx"), *codes, target)
+    return kernel
+
+
+def test_checks_that_are_made_at_load_leave_a_call_only_launching():
+    kernel, x = (
+        registered(plait.compile(CHECKED_AT_LOAD.format(last=1.0), target="cuda")),
+        tensor(4),
+    )
+    assert_array_equal(kernel(x), [4, 6, 6, 4])
+    assert logged(lambda: kernel(x)) == ["launch"]
+    with pytest.raises(CallError, match="not positive"):
+        registered(plait.compile(CHECKED_AT_LOAD.format(last=0.0), target="cuda"))(x)
+
+
 def test_host_access_goes_through_managed_memory():
     kernel, y = on_card(*HOST_ACCESS), Tensor(resident(np.full(8, 10, np.float32)))
     assert logged(lambda: kernel(tensor(8), y)).count("managed") == 3
@@ -377,9 +409,7 @@ def test_the_present_card_gives_its_own_limits(monkeypatch, card, architecture):
 def test_tensor_maps_are_encoded_once_and_lie_where_ptxas_has_them(monkeypatch):
     monkeypatch.setattr(Machine, "cards", [(9, 0)])
     kernel = plait.compile(source := product(40, 24, 200), target="cuda", numerics="relaxed")
-    module, target = kernel._plan.lowered(), present_target()
-    codes = (each.translate_kernels(module, target) for each in (nvptx, simulated))
-    stand_in_cuda.register(kernel.source("ptx"), *codes, target)
+    registered(kernel)
     first, second = (resident(each) for each in inputs_for(kernel))
     machine.log.clear()
     for _ in range(3):

@@ -21,8 +21,8 @@ def softmax(rows, width):
     return te.module([x], [te.compute(x.shape, lambda i, c: e[i, c] / total[i], name="y")])
 
 
-def smoothed(height, width, passes):
-    image = last = te.placeholder((height, width), name="image")
+def smoothed(height, width, passes, element="f32"):
+    image = last = te.placeholder((height, width), element, "image")
     for number in range(passes):
         height, width, x = height - 2, width - 2, last
         last = te.compute(
@@ -98,12 +98,14 @@ def inputs_for(kernel):
 ONE_LAUNCH = {
     "softmax": (softmax, 300, 1000),
     "short rows": (softmax, 700, 7),
+    "rows that share a block": (softmax, 1003, 37),
     "rows too long for shared memory": (softmax, 3, 20_001),
     "dynamic softmax": (softmax, te.var("n"), te.var("m")),
     "two stencils": (smoothed, 700, 900, 2),
     "five stencils": (smoothed, 203, 301, 5),
     "transpose": (transposed, 301, 203),
     "linear": (linear, 70, 45, 33),
+    "ragged linear, loaded ahead": (linear, 131, 77, 203),
     "large linear": (linear, 1500, 1540, 20),
     "dynamic linear": (linear, te.var("m"), 50, te.var("k")),
     "matrix times vector": (linear, 1, 300, 200),
@@ -156,6 +158,35 @@ def test_large_programs_fill_the_card_from_registers(name, architecture):
     assert math.prod(grid) >= 132 and math.prod(block) >= 64
     for usage in assemble(kernel.source("ptx")).values():
         assert (usage.spills, usage.stack) == (0, 0)
+
+
+@pytest.mark.parametrize("width, block", [(37, (8, 16, 1)), (768, (96, 1, 1)), (4096, (512, 1, 1))])
+def test_a_row_gets_threads_for_its_length(width, block):
+    kernel = plait.compile(softmax(2**16, width), target="cuda:sm_90", numerics="relaxed")
+    assert kernel.report.grids == [((2**16 // block[1], 1, 1), block)]
+
+
+def test_a_ragged_product_tests_no_bounds_between_its_multiplications():
+    ptx = plait.compile(linear(2001, 2003, 1997), target="cuda:sm_90").source("ptx")
+    runs = [part.count("fma.rn.f32") for part in re.split(r"\bbra\b|\bselp\b", ptx)]
+    assert max(runs) == 16 * 8 * 8 and "ld.global" not in ptx
+    assert [usage.registers <= 128 for usage in assemble(ptx).values()] == [True]
+
+
+@pytest.mark.parametrize("module", [linear(20, 36, 1030), convolution(1, 70, 5)])
+def test_a_small_contraction_is_cut_along_its_terms_only_under_relaxed_numerics(module):
+    strict, relaxed = (
+        plait.compile(module, target="cuda-sim", numerics=each) for each in ("strict", "relaxed")
+    )
+    assert (strict.report.launches, relaxed.report.launches) == (1, 2)
+    assert relaxed.report.reordered and "sched.pipeline" in relaxed.schedule
+    inputs = [each / 8 for each in inputs_for(strict)]
+    np.testing.assert_allclose(relaxed(*inputs), strict(*inputs), atol=1e-5)
+
+
+def test_a_chain_of_stencils_takes_fewer_rows_to_stay_in_one_launch():
+    kernel = plait.compile(smoothed(4100, 4100, 5, "f64"), target="cuda:sm_90")
+    assert (kernel.report.launches, kernel.report.buffers["pass3"]) == (1, (34, 34))
 
 
 @pytest.mark.parametrize("sizes", [(5000, 40, 0), (2, 300_001, 1)])

@@ -1,5 +1,7 @@
 """The automatic schedules for tensor cores: their code for a card, and their simulated results."""
 
+import re
+
 import numpy as np
 import pytest
 from gpu.halves import ARCHITECTURES, assert_close, convolution, exported, inputs_for
@@ -73,6 +75,19 @@ def test_the_largest_tiles_match_the_interpreter(architecture):
     assert_close(simulated(schedule, architecture), source)
 
 
+@pytest.mark.parametrize("name", ["matmul", "ragged matmul", "linear_gelu", "convolution"])
+def test_results_are_stored_in_pieces_of_16_bytes(name, architecture):
+    ptx = simulated(SMALL[name], architecture).source("ptx").rpartition(".entry")[2]
+    assert set(re.findall(r"st\.global\.(\S+)", ptx)) in ({"v4.b32"}, {"v2.b64"})
+
+
+def test_large_operands_with_odd_rows_are_padded_first(architecture):
+    kernel = simulated(source := exported("matmul", m=515, n=261, k=517), architecture)
+    assert kernel.report.launches == 3
+    assert ("cp.async.bulk.tensor" in kernel.source("ptx")) == (architecture == "sm_90a")
+    assert_close(kernel, source)
+
+
 def wide(value):
     return value.astype("f32")
 
@@ -119,7 +134,7 @@ def test_sums_of_halves_are_kept_in_f32(architecture):
     np.testing.assert_allclose(kernel(x, y), x.astype("f8") @ y.astype("f8"), rtol=1e-3, atol=1e-4)
 
 
-def masked_attention(rows, width):
+def masked_attention(rows, width, narrow="f16"):
     """The queries, keys and values are slices of one array."""
     qkv, mask = te.placeholder((rows, 3 * width), "f16", "qkv"), te.placeholder((rows, rows))
     k = te.reduce_axis((0, width), name="k")
@@ -131,7 +146,7 @@ def masked_attention(rows, width):
     top = te.compute((rows,), lambda i: te.max(logits[i, p], axis=p))
     powers = te.compute(mask.shape, lambda i, j: te.exp(logits[i, j] - top[i]))
     total = te.compute((rows,), lambda i: te.sum(powers[i, q], axis=q))
-    weights = te.compute(mask.shape, lambda i, j: (powers[i, j] / total[i]).astype("f16"))
+    weights = te.compute(mask.shape, lambda i, j: (powers[i, j] / total[i]).astype(narrow))
     out = te.compute(
         (rows, width),
         lambda i, d: te.sum(wide(weights[i, r]) * wide(qkv[r, 2 * width + d]), axis=r),
@@ -147,6 +162,14 @@ def test_attention_honours_infinities_and_nan(architecture):
     assert kernel.report.launches == 1
     assert np.isnan(kernel(qkv, mask)).all(axis=0).nonzero()[0].tolist() == [3, 5, 7]
     assert_close(kernel, module, [qkv, mask])
+
+
+@pytest.mark.parametrize("narrow", ["f16", "f32"])
+def test_only_weights_of_16_bits_get_an_approximate_exponential(narrow, architecture):
+    schedule = plait.Schedule(masked_attention(32, 16, narrow), numerics="relaxed")
+    schedule.online_softmax(schedule.stages[-2], 16, 16)
+    ptx = plait.compile(schedule, target=f"cuda:{architecture}").source("ptx")
+    assert ("ex2.approx" in ptx) == (narrow == "f16")
 
 
 def test_strict_numerics_name_the_flag(architecture):

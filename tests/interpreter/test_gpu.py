@@ -228,6 +228,14 @@ def test_vectors():
         run(f"%v = vector.load %in[%t] : memref<?xi32>, {v} %y = arith.addi %x, %x : i32", x)
 
 
+def test_a_vector_bitcast_puts_the_first_lane_lowest():
+    body = """%whole = vector.broadcast %x : i32 to vector<1xi32>
+        %bytes = vector.bitcast %whole : vector<1xi32> to vector<4xi8>
+        %second = vector.extract %bytes[1] : i8 from vector<4xi8>
+        %y = arith.extui %second : i8 to i32"""
+    assert_array_equal(run(body, np.array([0x01020304, -256], np.int32)), [3, 255])
+
+
 @pytest.mark.parametrize(
     ("op", "message"),
     [

@@ -49,3 +49,7 @@ def test_the_fuzzer_finds_wrong_results_without_a_rule(rule, seed):
 def test_random_tensorized_products_are_exact(seed):
     tally = run_product(seed, schedules=3)
     assert not tally.failures, tally.failures[0]
+
+
+def test_a_ragged_loop_around_an_instruction_keeps_its_end():
+    assert not run_product(9001).failures

@@ -6,7 +6,6 @@ from contextlib import suppress
 from functools import partial
 from typing import cast
 
-from plait.autoschedule.choices import sizes_near
 from plait.autoschedule.gpu.attention import schedule_attention, scores_of
 from plait.autoschedule.gpu.completion import complete
 from plait.autoschedule.gpu.contraction import Contraction, Sides, sides_of
@@ -135,8 +134,7 @@ class GpuPlanner(Planner):
         shortest = _LONG // 2 if is_tiled else 16 * team
         most = min(survey.points(terms) // shortest, survey.extents[terms[0]])
         parts = min(BUSY * write.target.multiprocessors // threads, most)
-        parts = parts if parts >= 4 and survey.points(terms) >= _LONG * team else 1
-        if (parts := write.choose(stage, "parts", parts, [1, *sizes_near(parts, most)])) > 1:
+        if parts >= 4 and survey.points(terms) >= _LONG * team:
             size = -(-survey.extents[terms[0]] // parts)
             size = rounded_up(size, 8) if len(terms) == 1 else size
 

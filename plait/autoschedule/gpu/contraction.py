@@ -155,12 +155,10 @@ class Contraction:
     def _run(self, first: str, window: list[str]) -> int:
         """The trips of the first reduction axis between two copies."""
         survey, stage = self.survey, self.survey.stage
-        terms = min(
-            _RUN * 8 // self.points, max(survey.points(stage.reduction) // _FEWEST_RUNS, _RUN)
-        )
-        run = max(
-            self.write.choose(stage, "terms", terms, (16, 32, 64, 128)) // survey.points(window), 1
-        )
+        most = max(survey.points(stage.reduction) // _FEWEST_RUNS, _RUN)
+        usual = min(_RUN * 8 // self.points, most)
+        terms = self.write.choose(stage, "terms", usual, (16, 32, 64, 128))
+        run = max(terms // survey.points(window), 1)
         tile = self._tile(self.points) | {axis: survey.extents[axis] for axis in window}
         while run > 1 and self._copied_bytes(tile | {first: run}) > _UNPADDED_BYTES:
             run //= 2

@@ -109,11 +109,11 @@ class PairedLoop:
                 first, second = pairs[low], pairs[low | bit]
                 got, _ = shuffled(code, "xor", select(first, second), bit, code.number(WARP, "i32"))
                 pairs[low], pairs[low | bit] = select(got, first), select(second, got)
-        halves = (code.shuffle(*pairs[n : n + 2], range(4)) for n in (0, 2))
-        piece, scope = code.shuffle(*halves, range(PIECE)), self._at(scope, turn, PIECE)
+        front, back = (code.shuffle(pairs[n], pairs[n + 1], range(4)) for n in (0, 2))
+        piece, scope = code.shuffle(front, back, range(PIECE)), self._at(scope, turn, PIECE)
 
         def store(scope: Scope) -> None:
-            write(code, *self._places(scope), piece, Evaluator(code, scope))
+            write(code, self._places(scope)[0], piece, Evaluator(code, scope))
 
         guarded(code, scope, self._tests_at(scope), store)
 

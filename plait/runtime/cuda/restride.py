@@ -35,6 +35,6 @@ def restride(queue: Queue, destination: View, source: View, spare: int = 0) -> N
 @cache
 def _loaded(context: Context) -> Card:
     text = files("plait.runtime.cuda").joinpath("restride.ll").read_text()
-    code = DeviceCode(text, {_NAME: DeviceKernel(_NAME, _WORDS, 0)}, ())
+    code = DeviceCode(text, {_NAME: DeviceKernel(_NAME, _WORDS, False, 0)}, ())
     target = context.driver.target(context.card)
     return Card(ptx.optimize(text, target).ptx, code, target)

@@ -26,7 +26,10 @@ _BRANCHLESS = ("math.fma", "math.exp")
 class Slack:
     def __init__(self, launch: Launch) -> None:
         self._launch, self._paths = launch, launch.work.paths
-        self._spread = launch.work.lanes.spread if launch.work.lanes else {}
+        lanes = launch.work.lanes
+        self._spread = lanes.spread if lanes else {}
+        self._tensorized = {nest.stage for nest in lanes.tensorized.values()} if lanes else set()
+        """An instruction reads all of its operands, whatever its loops' bounds."""
         self._known = cache(
             lambda node: Surroundings(self._paths[node], launch.facts, self._is_tile)
         )
@@ -56,7 +59,7 @@ class Slack:
         span = known.bounds(range).span(known.facts)
         if not span or span[1] <= 1 or len(range.starts) > 1:
             return range
-        value, [start] = Affine.of(range.variable), range.starts
+        value, start = Affine.of(range.variable), range.starts[0]
         kept = (e for e in range.ends if not all(self._is_idle(s, value - e) for s in loop.stages))
         return replace(range, ends=tuple(dict.fromkeys([*kept, start + span[1]])))
 
@@ -88,7 +91,7 @@ class Slack:
     def _stays_inside(self, stage: Stage) -> bool:
         ops = {expr.op for expr in postorder(stage.expressions)}
         branches = any(op.startswith("math.") and op not in _BRANCHLESS for op in ops)
-        if stage not in self._paths or stage.checks or branches or ops & {"if", "arith.remf"}:
+        if stage in self._tensorized or stage.checks or branches or ops & {"if", "arith.remf"}:
             return False
         return all(self._is_inside(stage, access) for access in stage.accesses)
 

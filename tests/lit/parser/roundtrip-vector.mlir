@@ -7,6 +7,7 @@ module {
     %lanes = vector.step : vector<4xindex>
     %v = vector.load %m[%i] {alignment = 16 : i64} : memref<?xf32>, vector<4xf32>
     vector.store %v, %m[%i] : memref<?xf32>, vector<4xf32>
+    %halves = vector.bitcast %v : vector<4xf32> to vector<8xf16>
     %some = vector.maskedload %m[%i], %mask, %v : memref<?xf32>, vector<4xi1>, vector<4xf32> into vector<4xf32>
     vector.maskedstore %m[%i], %mask, %v : memref<?xf32>, vector<4xi1>, vector<4xf32>
     %got = vector.gather %m[%i] [%lanes], %mask, %v : memref<?xf32>, vector<4xindex>, vector<4xi1>, vector<4xf32> into vector<4xf32>
