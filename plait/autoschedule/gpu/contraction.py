@@ -109,8 +109,10 @@ class Contraction:
 
     def _fills_card(self, points: int) -> bool:
         blocks = prod(-(-self.survey.extents[a] // size) for a, size in self._tile(points).items())
-        threads = blocks * prod(n for side in self._shape(points)[:2] for n in side.values())
-        return min(blocks, threads // THREADS) >= self.write.target.multiprocessors
+        threads = prod(count for side in self._shape(points)[:2] for count in side.values())
+        # Whole blocks that leave a few multiprocessors idle still beat those of smaller tiles.
+        wanted = self.write.target.multiprocessors * (0.9 if threads == THREADS else 1)
+        return blocks * threads >= wanted * THREADS
 
     def schedule(self) -> None:
         write, survey, stage = self.write, self.survey, self.survey.stage
@@ -119,7 +121,9 @@ class Contraction:
         shape = (
             {axes[a]: n for a, n in part.items()} for part in (self.across, self.down, self.own)
         )
-        cut, x = write.cut(root, *shape), self.sides.across[0]
+        # A vector from shared memory takes half as long if each thread shares it with a neighbour.
+        in_pairs = write.whether(stage, "pairs", True)
+        cut, x = write.cut(root, *shape, in_pairs=in_pairs), self.sides.across[0]
         lanes = self.own[x]
         is_whole = lanes in (2, 4, 8) and (survey.static[x] or 1) % lanes == 0
         outside = (a for a in root.stage.accesses if a.buffer not in stage.writes)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from xdsl.ir.affine import AffineExpr
@@ -90,9 +91,11 @@ class GpuWriter(Writer):
         across: Mapping[str, int],
         down: Mapping[str, int],
         own: Mapping[str, int],
+        in_pairs: bool = False,
     ) -> Cut:
         """Give a stage's tiles to blocks. `across` and `down` have the threads that each axis gets
-        along x and y, the fastest first, and `own` each thread's points."""
+        along x and y, the fastest first, and `own` each thread's points. `in_pairs` has neighbouring
+        threads take two rows in turn."""
         stage, threads = survey.stage, {**across, **down}
         loops, blocks, teams, inner = self.loops(stage.name), [], {}, {}
         for axis in stage.spatial:
@@ -112,11 +115,14 @@ class GpuWriter(Writer):
                 teams[axis], inner[axis] = self("split", loop, points)
         x, y = ([teams[a] for a in reversed([*side]) if a in teams] for side in (across, down))
         terms = [loops[axis] for axis in stage.reduction]
-        self.order(stage.name, [*blocks, *y, *x, *terms, *inner.values()])
+        sides = {"thread.y": y, "thread.x": x}
+        if in_pairs and y and self.trips(y[-1]) % 2 == 0:
+            y[-1], pair = self("split", y[-1], 2)
+            sides = {"thread.z": y, "thread.y": x, "thread.x": [pair]}
+        self.order(stage.name, [*blocks, *chain(*sides.values()), *terms, *inner.values()])
         block = self.bind(blocks, "block.x")
-        if y:
-            self.bind(y, "thread.y")
-        return Cut(block, self.bind(x, "thread.x"), inner)
+        bound = [self.bind(side, axis) for axis, side in sides.items() if side]
+        return Cut(block, bound[-1], inner)
 
     def in_registers(self, stage: str, loops: Iterable[str], vector: str | None = None) -> None:
         """Make these a stage's innermost loops, and unroll them, but for one that is a vector."""
