@@ -13,7 +13,7 @@ from functools import reduce
 from typing import Any
 
 from plait.nest.affine import Affine, negation
-from plait.nest.expr import AFFINE_TYPES, FALSE, TRUE, Expr, holds, index, node, postorder
+from plait.nest.expr import AFFINE_TYPES, FALSE, TRUE, Expr, constant, holds, index, node, postorder
 from plait.nest.facts import Facts
 
 _NO_FACTS = Facts()
@@ -115,6 +115,12 @@ def all_of(conditions: Iterable[Expr]) -> Expr:
 
 def any_of(conditions: Iterable[Expr]) -> Expr:
     return reduce(lambda a, b: apply("arith.ori", (a, b), "i1"), conditions, FALSE)
+
+
+def zero_unless(constraints: Iterable[Affine] | None, value: Expr) -> Expr:
+    """None stands for constraints that cannot hold."""
+    condition = FALSE if constraints is None else all_of(map(holds, constraints))
+    return apply("if", (condition, value, constant(0, value.type)), value.type)
 
 
 def rewrite(

@@ -184,6 +184,14 @@ def test_a_small_contraction_is_cut_along_its_terms_only_under_relaxed_numerics(
     np.testing.assert_allclose(relaxed(*inputs), strict(*inputs), atol=1e-5)
 
 
+def test_a_large_window_gets_a_tile_that_fits_shared_memory():
+    x, w = te.placeholder((32, 512, 7, 7), name="x"), te.placeholder((4096, 512, 7, 7), name="w")
+    c, r, s = (te.reduce_axis((0, n), name=a) for a, n in zip("crs", (512, 7, 7)))
+    y = te.compute((32, 4096), lambda n, f: te.sum(x[n, c, r, s] * w[f, c, r, s], axis=[c, r, s]))
+    kernel = plait.compile(te.module([x, w], [y]), target="cuda:sm_90", numerics="relaxed")
+    assert "sched.pipeline" in kernel.schedule
+
+
 def test_a_chain_of_stencils_takes_fewer_rows_to_stay_in_one_launch():
     kernel = plait.compile(smoothed(4100, 4100, 5, "f64"), target="cuda:sm_90")
     assert (kernel.report.launches, kernel.report.buffers["pass3"]) == (1, (34, 34))

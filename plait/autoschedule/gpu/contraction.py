@@ -9,7 +9,7 @@ for each block, and each of its threads:
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from math import inf, prod
 from typing import NamedTuple
 
@@ -85,7 +85,7 @@ class Contraction:
         self.write, self.survey, self.sides = write, survey, sides
         self.is_free, self.epilogue = is_free, epilogue
         size = survey.bytes_each(survey.stage.accesses[0])
-        options = (8, 4, 2)[size > 4 :]
+        options = [n for n in (8, 4)[size > 4 :] if self._has_room(n, 1)] + [2]
         usual = next(filter(self._fills_card, options), options[-1])
         self.points = write.choose(survey.stage, "points", usual, options)
         self.across, self.down, self.own = self._shape(self.points)
@@ -163,17 +163,20 @@ class Contraction:
         usual = min(_RUN * 8 // self.points, most)
         terms = self.write.choose(stage, "terms", usual, (16, 32, 64, 128))
         run = max(terms // survey.points(window), 1)
-        tile = self._tile(self.points) | {axis: survey.extents[axis] for axis in window}
-        while run > 1 and self._copied_bytes(tile | {first: run}) > _UNPADDED_BYTES:
+        while run > 1 and not self._has_room(self.points, run):
             run //= 2
         return share(survey.static[first], run, 4)
 
-    def _copied_bytes(self, trips: Mapping[str, int]) -> int:
+    def _has_room(self, points: int, run: int) -> bool:
+        """Whether shared memory holds what a block reads in one run."""
+        first, *window = self.survey.long(self.survey.stage.reduction)
+        trips = self._tile(points) | {first: run} | {a: self.survey.extents[a] for a in window}
+
         def reach(index: Affine) -> int:
             return 1 + sum(abs(index.coefficient(axis)) * (n - 1) for axis, n in trips.items())
 
         sizes = ((self.survey.bytes_each(a), filter(None, a.indices)) for a in self._copied())
-        return sum(size * prod(map(reach, indices)) for size, indices in sizes)
+        return sum(size * prod(map(reach, indices)) for size, indices in sizes) <= _UNPADDED_BYTES
 
     def _copied(self) -> list[Access]:
         """An access to each buffer that only one of the factors reads, at affine indices."""

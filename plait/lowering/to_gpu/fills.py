@@ -23,8 +23,8 @@ from plait.lowering.to_scf.scope import LANE, Scope, up_to
 from plait.lowering.to_scf.statements import Evaluator, guarded
 from plait.nest.affine import Affine, normalized
 from plait.nest.copies import Copy
-from plait.nest.expr import Expr, conjuncts, constant, holds, postorder
-from plait.nest.folding import all_of, apply
+from plait.nest.expr import Expr, conjuncts, constant, postorder
+from plait.nest.folding import zero_unless
 from plait.nest.projection import Bounds
 from plait.targets.gpu import VECTOR_BYTES
 
@@ -138,7 +138,8 @@ class Filling:
         return scope
 
     def _has_whole_pieces(self, scope: Scope) -> bool:
-        """In the cache. And in the source, if a smaller piece could do with no test."""
+        """Whether pieces of this size are aligned runs of the cache. Where `cp.async` could move
+        single elements, they must also be such runs of the source, to need no test."""
         assert self._copy.alloc.extents
         if self._copy.alloc.extents[-1].constant % self._lanes:
             return False
@@ -221,16 +222,13 @@ class Filling:
         code.ptx(text, [destination, source, wanted])
 
     def _through_registers(self, scope: Scope) -> None:
-        code, copy, element = self._code, self._copy, self._element
+        code, copy = self._code, self._copy
         elements = [scope.nested().assuming(_at(lane)) for lane in range(self._lanes)]
-        zero = constant(0, element)
 
         def value_in(each: Scope) -> SSAValue:
-            if (tests := each.open(map(each.resolve, copy.edges))) is None:
-                return code.number(0, element)
+            tests = each.open(map(each.resolve, copy.edges))
             value = each.specialised(copy.stage).stores[0].value
-            value = apply("if", (all_of(map(holds, tests)), value, zero), element)
-            return Evaluator(code, each)(value)
+            return Evaluator(code, each)(zero_unless(tests, value))
 
         if self._tile is None:
             for each in elements:

@@ -23,8 +23,7 @@ from plait.lowering.to_scf.memory import Place, split_by_lane, write
 from plait.lowering.to_scf.scope import LANE, Lanes, Scope, up_to
 from plait.lowering.to_scf.statements import Evaluator, emit_stage, evaluator_for, guarded
 from plait.nest.affine import Affine, normalized
-from plait.nest.expr import constant, holds
-from plait.nest.folding import all_of, apply
+from plait.nest.folding import zero_unless
 from plait.nest.tensor_cores.tiles import PIECE
 from plait.nest.tree import Stage
 from plait.targets.gpu import WARP
@@ -123,9 +122,5 @@ class PairedLoop:
     def _value(self, scope: Scope) -> SSAValue:
         """A pair of results. Every lane has to trade, so one that is out of bounds has zeros."""
         code, here = self.nests.code, scope.specialised(self.stage)
-        value, tests = here.stores[0].value, scope.open(self._tests_at(scope))
-        zero = constant(0, value.type)
-        if tests is not None:
-            value = apply("if", (all_of(map(holds, tests)), value, zero), value.type)
-        evaluate = evaluator_for(code, scope, here, self._is_relaxed)
-        return code.spread(evaluate(zero if tests is None else value), 2)
+        value = zero_unless(scope.open(self._tests_at(scope)), here.stores[0].value)
+        return code.spread(evaluator_for(code, scope, here, self._is_relaxed)(value), 2)

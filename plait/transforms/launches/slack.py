@@ -18,9 +18,11 @@ from plait.nest.storage import coordinates
 from plait.nest.tensor_cores.matching import Surroundings, allocation_for
 from plait.nest.tree import Access, Alloc, Let, Loop, Node, Range, Stage, walk
 from plait.transforms.launches.launch import Launch
+from plait.transforms.to_loop.builder import DIVISIONS
 
 _BRANCHLESS = ("math.fma", "math.exp")
 """Of the math ops. LLVM takes a branch on a value that was never written to be unreachable."""
+_UNSAFE = {"if", "arith.remf", *DIVISIONS}
 
 
 class Slack:
@@ -91,14 +93,14 @@ class Slack:
     def _stays_inside(self, stage: Stage) -> bool:
         ops = {expr.op for expr in postorder(stage.expressions)}
         branches = any(op.startswith("math.") and op not in _BRANCHLESS for op in ops)
-        if stage in self._tensorized or stage.checks or branches or ops & {"if", "arith.remf"}:
+        if stage in self._tensorized or stage.checks or branches or ops & _UNSAFE:
             return False
         return all(self._is_inside(stage, access) for access in stage.accesses)
 
     def _is_inside(self, stage: Stage, access: Access) -> bool:
         launch, known = self._launch, self._known(stage)
         alloc = allocation_for(access.buffer, self._paths[stage])
-        if alloc is None or alloc.folds or alloc.origin is None or None in access.indices:
+        if alloc is None or alloc.folds or None in (alloc.extents, *access.indices):
             return False
         # A copy has zeros where its source has ended.
         if alloc in launch.shared and (access.is_write or alloc.buffer not in launch.work.copies):
