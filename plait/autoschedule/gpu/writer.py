@@ -94,8 +94,8 @@ class GpuWriter(Writer):
         in_pairs: bool = False,
     ) -> Cut:
         """Give a stage's tiles to blocks. `across` and `down` have the threads that each axis gets
-        along x and y, the fastest first, and `own` each thread's points. `in_pairs` has neighbouring
-        threads take two rows in turn."""
+        along x and y, the fastest first, and `own` each thread's points. With `in_pairs`,
+        neighbouring threads take two rows in turn."""
         stage, threads = survey.stage, {**across, **down}
         loops, blocks, teams, inner = self.loops(stage.name), [], {}, {}
         for axis in stage.spatial:
