@@ -28,6 +28,8 @@ class Writer:
     """Recomputing is worth this many more operations for each element, to save storing it."""
     rows_together = 1
     """How many rows of a stencil share what they compute."""
+    rows_streamed = 1
+    """The same, where their stores go past the caches."""
 
     def __init__(self, scheduling: Scheduling) -> None:
         self.scheduling = scheduling

@@ -13,17 +13,30 @@ from plait.runtime import buffers
 from plait.runtime.cuda.arrays import DeviceArray, no_library
 from plait.runtime.cuda.card import CardMemory
 from plait.runtime.cuda.context import context_of
+from plait.targets.cpu import LINE_BYTES
 
 Function = Callable[..., object]
 
 _TURN_SECONDS = 0.002
 
 
+def _as_a_caller_has(array: np.ndarray) -> np.ndarray:
+    """A copy that starts one line into its page, as PyTorch's large arrays do. Results start their
+    pages. Were inputs to do so too, loads would wait for stores, and other schedules would win."""
+    room = buffers.empty((array.nbytes + LINE_BYTES,), buffers.BYTE)
+    copy = np.ndarray(array.shape, array.dtype, room, LINE_BYTES)
+    copy[...] = array
+    return copy
+
+
 class OnHost:
     def __init__(self, inputs: Sequence[np.ndarray], written: Sequence[int], updated: bool) -> None:
         """`updated` says that a call reads what it writes, and so needs fresh copies each time."""
         self._inputs, self._written, self._updated = inputs, written, updated
-        self._arrays = [*map(buffers.plain_copy, inputs)]
+        self._arrays = [
+            buffers.plain_copy(array) if position in written else _as_a_caller_has(array)
+            for position, array in enumerate(inputs)
+        ]
 
     def outputs(self, function: Function) -> list[np.ndarray]:
         """They start as noise, so that a cell that is not written cannot pass for a right one."""

@@ -18,9 +18,6 @@ from plait.nest.tree import Stage
 JAM = 4
 """How many neighbouring rows are computed together."""
 
-_STREAMED_ROWS = 2
-"""A core gathers streamed stores into lines in only a few buffers."""
-
 WINDOW = 27
 """A reduction of up to this many terms is unrolled."""
 
@@ -156,6 +153,6 @@ def jammed(
     if axis is None:
         return []
     others = (n for n in (1, 2, 3, 4, 6, 8) if n <= extents[axis])
-    usual = min(_STREAMED_ROWS if stage.nontemporal else JAM, extents[axis])
+    usual = min(write.rows_streamed if stage.nontemporal else JAM, extents[axis])
     rows = write.choose(stage, "rows together", usual, others, True)
     return [write("split", loops[axis], rows)[1]]

@@ -13,7 +13,7 @@ from plait.autoschedule.writer import Writer
 from plait.nest.constants import constant_buffers
 from plait.nest.tree import Stage
 from plait.targets import CpuTarget
-from plait.targets.cpu import WIDEST_VECTOR
+from plait.targets.cpu import LINE_BYTES, WIDEST_VECTOR
 from plait.transforms.directives import Scheduling
 
 PARALLEL_WORK = 60_000
@@ -49,6 +49,8 @@ class CpuWriter(Writer):
 
     def __init__(self, scheduling: Scheduling, target: CpuTarget) -> None:
         super().__init__(scheduling)
+        # A core gathers parts of lines in only a few buffers. A whole line needs none.
+        self.rows_streamed = JAM if target.vector_bytes >= LINE_BYTES else 2
         self.target, self.lanes = target, target.lanes("f32")
         self.several_vectors = min(4 * self.lanes, 64)
         """The lanes that a chain of dependent instructions needs to keep a core busy."""
