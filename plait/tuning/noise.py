@@ -10,6 +10,9 @@ from typing import NamedTuple
 _LEAST_GAIN = 0.01
 """Where code and data happen to lie in memory moves a time by this much, in every turn alike."""
 
+_DRIFT = 0.03
+"""A smaller gain is as likely to be a loss once other work on the machine has changed."""
+
 _ERRORS = 2.5
 
 _ERROR_OF_MEDIAN = 1.253 * 1.483
@@ -36,7 +39,7 @@ class Ratio(NamedTuple):
     @property
     def is_faster(self) -> bool:
         """By more than the noise."""
-        return self.logarithm + _ERRORS * self.error < -_LEAST_GAIN
+        return self.logarithm < -max(_LEAST_GAIN + _ERRORS * self.error, _DRIFT)
 
     @property
     def is_promising(self) -> bool:

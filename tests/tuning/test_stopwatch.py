@@ -1,7 +1,8 @@
-"""The arrays that candidates are timed on."""
+"""The arrays that candidates are timed on, and the gain that they must show."""
 
 import numpy as np
 
+from plait.tuning.noise import Ratio
 from plait.tuning.stopwatch import OnHost
 
 
@@ -14,3 +15,7 @@ def test_an_input_starts_a_line_later_in_its_page_than_a_result():
 
     [doubled] = OnHost([x, np.zeros_like(x)], [1], False).outputs(double)
     assert seen == [64, 0] and np.array_equal(doubled, 2 * x)
+
+
+def test_a_steady_gain_wins_only_if_drift_could_not_undo_it():
+    assert [Ratio.of([time] * 11, [1.0] * 11).is_faster for time in (0.98, 0.96)] == [False, True]

@@ -59,7 +59,7 @@ class Slack:
     def _loosened(self, loop: Loop, range: Range) -> Range:
         known = self._known(loop)
         span = known.bounds(range).span(known.facts)
-        if not span or span[1] <= 1 or len(range.starts) > 1:
+        if not span or span[1] <= 1 or len(range.starts) != 1:
             return range
         value, start = Affine.of(range.variable), range.starts[0]
         kept = (e for e in range.ends if not all(self._is_idle(s, value - e) for s in loop.stages))
