@@ -95,9 +95,13 @@ class Rows(Members):
             self._share(survey, loops[survey.stage])
         write.require_modest(root.stage.name)
 
+    def _is_folded(self, survey: Survey) -> bool:
+        """Whether the threads share its terms, and not its points."""
+        return self._is_row_reduction(survey) and survey.may_regroup
+
     def _shared_axes(self, survey: Survey) -> list[str]:
-        is_folded = self._is_row_reduction(survey) and survey.may_regroup
-        return survey.long(survey.stage.reduction) if is_folded else self._in_row(survey)
+        terms = survey.long(survey.stage.reduction)
+        return terms if self._is_folded(survey) else self._in_row(survey)
 
     @cached_property
     def _team(self) -> int | None:
@@ -117,9 +121,8 @@ class Rows(Members):
         count = max(longest // _OWN_BYTES, min(spare, longest // VECTOR_BYTES), _SMALLEST_TEAM)
         most = MOST_THREADS if count >= 4 * MOST_THREADS else _LARGEST_TEAM
         team = min(count - count % WARP or 1 << count.bit_length() - 1, most)
-        return self.write.choose(
-            self.root.stage, "row threads", team, [1 << n for n in range(2, 11)]
-        )
+        others = (1 << n for n in range(2, 11))
+        return self.write.choose(self.root.stage, "row threads", team, others)
 
     def _bind_rows(self, loops: list[str], inside: list[str]) -> str:
         """Returns the loop whose trip is one row."""
@@ -136,9 +139,9 @@ class Rows(Members):
         return write.bind([row], "thread.y")
 
     def _share(self, survey: Survey, loops: Mapping[str, str]) -> None:
-        write, stage, axes = self.write, survey.stage, self._in_row(survey)
-        if self._is_row_reduction(survey) and survey.may_regroup:
-            self._in_turns(survey, loops, survey.long(stage.reduction), ())
+        write, stage, axes = self.write, survey.stage, self._shared_axes(survey)
+        if self._is_folded(survey):
+            self._in_turns(survey, loops, axes, ())
         elif axes:
             last = self._in_turns(survey, loops, axes, stage.reduction)
             if stage.reduction:
@@ -155,9 +158,8 @@ class Rows(Members):
         shared, rest = [loops[axis] for axis in axes[start:]], [loops[axis] for axis in inside]
         sizes = [survey.bytes_each(a) for a in stage.accesses if survey.stride(a, last)]
         lanes = min(VECTOR_BYTES // max(sizes, default=VECTOR_BYTES), 8)
-        is_whole = (survey.static[last] or 1) % lanes == 0 and survey.points(axes) >= (
-            self._team or WARP
-        ) * lanes
+        is_long = survey.points(axes) >= (self._team or WARP) * lanes
+        is_whole = is_long and (survey.static[last] or 1) % lanes == 0
         aligned = all(is_aligned(survey, access, last, lanes) for access in stage.accesses)
         if lanes > 1 and is_whole and aligned and not inside:
             shared[-1], *rest = write("split", shared[-1], lanes)

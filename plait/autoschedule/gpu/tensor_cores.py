@@ -231,9 +231,8 @@ class TensorProduct:
         if not survey.is_static or _overlaps(survey) or work < _WORTH_A_LAUNCH:
             return False
         axis, is_reused = _along_rows(survey), work >= _OFTEN * survey.points()
-        if _is_aligned(
-            survey, axis, _LINE if is_reused and survey.extents[axis] > _LINE else PIECE
-        ):
+        unit = _LINE if is_reused and survey.extents[axis] > _LINE else PIECE
+        if _is_aligned(survey, axis, unit):
             return False
         self.write.round_rows(operand, survey.stage.axes.index(axis), _LINE)
         return True
