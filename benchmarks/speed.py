@@ -10,7 +10,7 @@ import torch
 
 from benchmarks import limits
 from benchmarks.contenders import CONTENDERS, Job
-from benchmarks.timing import in_turns, one_turn, turn_on_a_card
+from benchmarks.timing import in_turns, one_turn
 from benchmarks.workloads import Workload
 from plait.targets import host
 
@@ -58,11 +58,17 @@ def _checked(job: Job, name: str, call: Callable[[], object]) -> Callable[[], ob
     return call
 
 
+def _turn_on_a_card(call: Callable[[], object]) -> float:
+    from triton.testing import do_bench
+
+    return do_bench(call, return_mode="median") / 1e3
+
+
 def measure(job: Job, flops: int, contenders: Sequence[str], turns: int) -> Row:
     made = ((name, CONTENDERS[name](job)) for name in contenders)
     calls = {name: _checked(job, name, call) for name, call in made if call}
     if job.on_gpu:
-        return Row(job.name, in_turns(calls, turns, turn_on_a_card), None)
+        return Row(job.name, in_turns(calls, turns, _turn_on_a_card), None)
     read = sum(x.nbytes for x in (*job.inputs, *job.module.parameters()))
     calls["memory"] = limits.plain_pass(read, 4 * job.expected.numel())
     calls["FMA"], peak_flops = limits.multiply_adds(host())

@@ -20,12 +20,6 @@ def one_turn(call: Callable[[], object]) -> float:
     return median(times)
 
 
-def turn_on_a_card(call: Callable[[], object]) -> float:
-    from triton.testing import do_bench
-
-    return do_bench(call, return_mode="median") / 1e3
-
-
 def in_turns(
     calls: Mapping[str, Callable[[], object]],
     turns: int = 5,
