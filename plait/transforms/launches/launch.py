@@ -13,7 +13,7 @@ from plait.nest.facts import Facts
 from plait.nest.storage import static_size, storage_shape
 from plait.nest.tensor_cores.matching import Tensorized
 from plait.nest.tensor_cores.tiles import ALIGNMENT
-from plait.nest.threads import Teamwork
+from plait.nest.threads import Teamwork, thread_loops
 from plait.nest.tree import Alloc, Buffer, If, Let, Loop, Node, Program, Range, Stage, While
 from plait.support.diagnostics import note
 from plait.support.errors import ScheduleError
@@ -127,6 +127,9 @@ class Launch:
         """The scalars that all the threads read, to decide what they do together."""
         collective, found = self.work.collective, set[str]()
         for node, path in self.work.paths.items():
+            # Threads that take a loop's trips in turns do nothing together inside one.
+            if any(loop.kind == "threads" for loop in thread_loops(path)):
+                continue
             if isinstance(node, Let) and path[-1] in collective:
                 found.add(node.source)
             elif isinstance(node, If | While) and node in collective:
