@@ -155,7 +155,8 @@ def test_large_programs_fill_the_card_from_registers(name, architecture):
     make, *sizes = LARGE[name]
     kernel = plait.compile(make(*sizes), target=f"cuda:{architecture}", numerics="relaxed")
     grid, block = kernel.report.grids[0]
-    assert math.prod(grid) >= 132 and math.prod(block) >= 64
+    most = {"softmax": 512, "one long sum": 1024}.get(name, 256)  # A long row gets a larger team.
+    assert math.prod(grid) >= 132 and 64 <= math.prod(block) <= most
     for usage in assemble(kernel.source("ptx")).values():
         assert (usage.spills, usage.stack) == (0, 0)
 
