@@ -60,7 +60,8 @@ def multiply_adds(target: CpuTarget) -> tuple[Callable[[], object], int]:
 
 
 def plain_pass(read_bytes: int, written_bytes: int) -> Callable[[], object]:
-    """Its stores go through the caches or past them, whichever is faster."""
+    """Its stores go through the caches or past them, whichever is faster. It stores no zeros,
+    which Zen 4 streams more than twice as fast as other data."""
     passes = (_pass(read_bytes, written_bytes, hint) for hint in ("", ", !nontemporal !{i32 1}"))
     return min(passes, key=lambda call: median(repeat(call, number=1, repeat=21)))
 
@@ -72,16 +73,18 @@ def _pass(read_bytes: int, written_bytes: int, hint: str) -> Callable[[], object
     v, counts = "<16 x i32>", (_LINES - writes, writes)
     lines = ["entry:", f"%first = mul i64 %core, {trips}", "%p0 = load ptr, ptr %arrays"]
     lines += ["%second = getelementptr ptr, ptr %arrays, i64 1", "%p1 = load ptr, ptr %second"]
+    lines.append(f"%line = load {v}, ptr %p0")
     body = ["%trip = add i64 %first, %i"]
     for side, count in enumerate(counts):
         for n in range(count):
             at = f"%at{side}.{n}"
             body.append(f"{at} = getelementptr [{count} x {v}], ptr %p{side}, i64 %trip, i64 {n}")
             body.append(
-                f"store volatile {v} zeroinitializer, ptr {at}{hint}"
+                f"store volatile {v} %line, ptr {at}{hint}"
                 if side
                 else f"load volatile {v}, ptr {at}"
             )
     sizes = (count * _LINE * trips * target.cores for count in counts)
-    arrays = (buffers.plain_copy(np.ones(size + 4096, np.uint8)) for size in sizes)
+    noise = partial(np.random.default_rng(0).integers, 256, dtype=np.uint8)
+    arrays = (buffers.plain_copy(noise(size=size + 4096)) for size in sizes)
     return _on_every_core("\n".join([*lines, *_loop(trips, [], body)]), target, *arrays)
