@@ -300,3 +300,33 @@ def test_blocks_are_transposed_in_registers(target, lanes, strip, dtype):
     given = normal(67, 48, dtype=kernel.parameters[0].dtype)
     assert "vector.shuffle" in kernel.source("mlir")
     assert np.array_equal(kernel(given), given.T)
+
+
+def test_the_new_rows_of_a_ring_share_their_loads():
+    x = te.placeholder((206, 301), name="x")
+
+    def taps(t, i, j):
+        return (t[i, j] + t[i + 1, j + 1]) * (t[i + 2, j] - t[i, j + 1]) + t[i + 2, j + 1]
+
+    first = te.compute((204, 300), lambda i, j: te.sqrt(taps(x, i, j)) / taps(x, i, j), name="a")
+    out = te.compute((202, 299), lambda i, j: taps(first, i, j), name="out")
+    kernel = scheduled(te.module([x], [out]))
+    assert kernel.report.buffers["a"][0] == 8
+    assert 'sched.unroll "a.i"' in kernel.schedule
+
+
+@pytest.mark.parametrize("size", [4, 6, 8])
+@pytest.mark.parametrize("target", [AVX2, AVX512])
+def test_an_adaptive_pool_of_small_planes_loads_each_row_as_one_short_vector(size, target):
+    x, out = te.placeholder((2048, size, size), name="x"), size - 1
+    r, s = te.reduce_axis((0, 2), name="r"), te.reduce_axis((0, 2), name="s")
+    total = te.compute(
+        (2048, out, out),
+        lambda c, i, j: te.sum(x[c, size * i // out + r, size * j // out + s], axis=[r, s]),
+        name="total",
+    )
+    module = te.module([x], [te.compute(total.shape, lambda c, i, j: total[c, i, j] / 4, name="y")])
+    scheduled(module)
+    kernel = plait.compile(module, target=target)
+    assert 'sched.vectorize "y.j"' in kernel.schedule
+    assert not re.search("gather|zmm", kernel.source("asm"))

@@ -10,6 +10,7 @@ from corpus import FOLDER
 from tuning.subjects import LOOPS, assert_same_bits, blur, dense, studies
 
 import plait
+from plait import te
 from plait.records.division import Division
 from plait.targets import resolve
 from plait.tuning import jobs, space
@@ -61,6 +62,19 @@ def test_every_candidate_keeps_the_bits(source, expected):
     for script in scripts:
         code = jobs.build_script(study.data, script, {}).code
         assert jobs.try_out(study.data, built.code, built.code, code).value > 0
+
+
+def test_a_window_takes_rows_and_columns_together():
+    x, w = te.placeholder((13, 12, 20), name="x"), te.placeholder((3, 3, 20), name="w")
+    r, s = te.reduce_axis((0, 3), name="r"), te.reduce_axis((0, 3), name="s")
+    y = te.compute(
+        (11, 10, 20), lambda i, j, c: te.sum(x[i + r, j + s, c] * w[r, s, c], axis=[r, s]), name="y"
+    )
+    study, built = opened(te.module([x, w], [y]))
+    [name] = (name for name in built.points if name.endswith("columns together"))
+    other = jobs.build_recipe(study.data, {name: 3}, ())
+    assert other.script.count("sched.unroll") == built.script.count("sched.unroll") + 1
+    assert jobs.try_out(study.data, built.code, built.code, other.code).value > 0
 
 
 def test_the_empty_recipe_is_the_automatic_schedule():

@@ -104,8 +104,10 @@ class Group(Members):
             survey = write.survey(member.stage.name)
             sizes = dict(zip(survey.stage.spatial, held[survey.stage.stores[0].buffer]))
             if sliding:
-                self._slide(member, tile, sizes)
-            vectorize_stage(write, survey, write.loops(member.stage.name), member.extents | sizes)
+                self._slide(survey, self.follows[member.stage][self.axes[-2]].axis, tile, sizes)
+            else:
+                own = write.loops(member.stage.name)
+                vectorize_stage(write, survey, own, member.extents | sizes)
         if not window:
             vectorize_stage(write, write.survey(name), loops, extents)
         if others or (self.axes and tile not in loops.values()):
@@ -218,14 +220,17 @@ class Group(Members):
             return False
         return self.write.whether(self.root.stage, "sliding", len(follows) <= _MOST_SLIDING)
 
-    def _slide(self, member: Survey, tile: str, sizes: dict[str, int]) -> None:
-        """Keep a ring of the member's last rows, and leave in `sizes` one row."""
-        stage, axis = member.stage, self.follows[member.stage][self.axes[-2]].axis
-        self.write("store_at", stage.name, tile)
+    def _slide(self, member: Survey, axis: str, tile: str, sizes: Mapping[str, int]) -> None:
+        """Keep a ring of the member's last rows. A step's new ones share their loads."""
+        write, stage = self.write, member.stage
+        write("store_at", stage.name, tile)
         for buffer in sorted(stage.writes):
-            ring = 1 << (sizes[axis] - 1).bit_length()
-            self.write("fold", buffer, stage.spatial.index(axis), ring)
-        sizes[axis] = 1
+            write("fold", buffer, stage.spatial.index(axis), 1 << (sizes[axis] - 1).bit_length())
+        loops = write.loops(stage.name)
+        vectorize_stage(write, member, loops, {**member.extents, **sizes, axis: 1})
+        if sharing_axes(member, [axis]) and write.whether(stage, "new rows together", True, True):
+            write.order(stage.name, [loops[axis]])
+            write("unroll", loops[axis])
 
     def _chosen_width(self, axis: str, extents: Mapping[str, int]) -> int | None:
         last, usual = self.axes[-1], self._width(axis, extents)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from math import prod
+from math import ceil, inf, prod
 
 from plait.autoschedule.cpu.turning import STRIP, joined_runs, strip_of, transpose, turning_axis
 from plait.autoschedule.cpu.windows import (
@@ -19,6 +19,7 @@ from plait.autoschedule.cpu.windows import (
 )
 from plait.autoschedule.cpu.writer import LONG_BODY, CpuWriter
 from plait.autoschedule.survey import Survey, elements, rounded_up, sole_dimension
+from plait.nest.affine import Affine
 from plait.nest.reductions import combiners
 from plait.nest.tree import Access
 from plait.support.diagnostics import note
@@ -36,10 +37,22 @@ _LONG_SUM = 256
 
 def _penalty(survey: Survey, accesses: Sequence[Access], axis: str, lanes: int) -> float:
     """Roughly the instructions that it takes to move one vector of each access along an axis."""
-    strides = (survey.stride(access, axis) for access in accesses)
-    return sum(
-        stride if stride <= 1 else 2 * stride if stride <= 4 else lanes for stride in strides
-    )
+    steps = (_step(survey, access, axis, lanes) for access in accesses)
+    gathered = min(lanes, 1 << ((survey.static[axis] or lanes) - 1).bit_length())
+    return sum(step if step <= 1 else 2 * step if step <= 4 else gathered for step in steps)
+
+
+def _step(survey: Survey, access: Access, axis: str, lanes: int) -> float:
+    """The stride. Where one vector takes an axis that is divided, as in an adaptive pool, each
+    lane's cell is a constant, and a shuffle picks them as it would for a whole stride."""
+    stride, extent = survey.stride(access, axis), survey.static[axis]
+    if stride < inf or None in access.indices or not extent or not 1 < extent <= lanes:
+        return stride
+    offset = survey.offset(access)
+    span = (
+        offset.substitute({axis: Affine(extent - 1)}) - offset.substitute({axis: Affine(0)})
+    ).value
+    return stride if span is None else max(ceil(abs(span) / (extent - 1)), 1)
 
 
 def _filled(extent: int, lanes: int) -> float:
@@ -121,12 +134,13 @@ def vectorize_map(
     if turning := turning_axes(axis):
         transpose(write, survey, loops, extents, axis, turning)
         return
-    shared = write.axis_of_rows(stage.name, sharing_axes(survey, others))
-    if shared := shared or sharing_indices(survey, axis, others):
-        [rows] = jammed(write, stage, shared, loops, extents)
-        write.order(stage.name, [loops[axis], rows])
+    sharing = sharing_axes(survey, others)
+    if shared := write.axis_of_rows(stage.name, sharing) or sharing_indices(survey, axis, others):
+        rows = jammed(write, stage, shared, sharing, loops, extents)
+        write.order(stage.name, [loops[axis], *rows])
         write("vectorize", loops[axis])
-        write("unroll", rows)
+        for loop in rows:
+            write("unroll", loop)
     else:
         run = _contiguous(write, survey, axis, axes, extents)
         write.order(stage.name, [loops[each] for each in run])
@@ -257,8 +271,8 @@ def vectorize_reduction(
     if extents[axis] > width or survey.static[axis] is None:
         strips, lanes = write("split", lanes, width)
     others = [each for each in axes if each != axis and is_box_window(survey) and not turning]
-    shared = write.axis_of_rows(stage.name, sharing_axes(survey, others))
-    rows = jammed(write, stage, shared, loops, extents)
+    sharing = sharing_axes(survey, others)
+    rows = jammed(write, stage, write.axis_of_rows(stage.name, sharing), sharing, loops, extents)
     unrolled = [loops[term] for term in survey.long(stage.reduction)] if unrolls else []
     if turning and not unrolls:
         last = write.joined(terms[-len(run) :])
@@ -311,10 +325,11 @@ def vectorize_with_window(
         return (moving + survey.cost) / _filled(extents[axis], write.lanes)
 
     axis = write.cheapest(stage, "lanes", axes, price)
-    sharing = sharing_axes(window, [own[each] for each in axes if each != axis])
-    shared = write.axis_of_rows(stage.name, [moved_by[each] for each in sharing])
+    others = [own[each] for each in axes if each != axis]
+    sharing = [moved_by[each] for each in sharing_axes(window, others)]
+    shared = write.axis_of_rows(stage.name, sharing)
     write.order(stage.name, [loops[each] for each in axes])
-    rows = jammed(write, stage, shared, loops, extents)
+    rows = jammed(write, stage, shared, sharing, loops, extents)
     write.order(stage.name, [loops[axis], *rows])
     strips, lanes = None, loops[axis]
     if extents[axis] > write.lanes and _peels_edges(write, window, own[axis], extents[axis]):

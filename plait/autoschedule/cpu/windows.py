@@ -77,7 +77,7 @@ def has_far_rows(survey: Survey, outer: str, inner: str, cache_bytes: int) -> bo
     the next row of results reads them again."""
     store = survey.stores[0]
     row, pixel = (survey.stride(store, axis) * survey.bytes_each(store) for axis in (outer, inner))
-    return survey.is_static and 8 * row > cache_bytes and pixel >= _LONG_PIXEL
+    return survey.is_static and 8 * row >= cache_bytes and pixel >= _LONG_PIXEL
 
 
 def unroll_terms(write: Writer, window: Survey, jammed_axis: str | None) -> None:
@@ -146,13 +146,19 @@ def jammed(
     write: Writer,
     stage: Stage,
     axis: str | None,
+    sharing: Sequence[str],
     loops: Mapping[str, str],
     extents: Mapping[str, int],
 ) -> list[str]:
-    """The loop over a few points of the axis, if there is one, which is to be unrolled."""
+    """The loop over a few points of the axis, if there is one, which is to be unrolled. A search
+    may add one for another of the sharing axes, which saves more loads but multiplies the code."""
     if axis is None:
         return []
     others = (n for n in (1, 2, 3, 4, 6, 8) if n <= extents[axis])
     usual = min(write.rows_streamed if stage.nontemporal else JAM, extents[axis])
-    rows = write.choose(stage, "rows together", usual, others, True)
-    return [write("split", loops[axis], rows)[1]]
+    counts = {axis: write.choose(stage, "rows together", usual, others, True)}
+    for second in [each for each in sharing if each != axis][-1:]:
+        others = (n for n in (2, 3, 4) if n <= extents[second])
+        if (count := write.choose(stage, "columns together", 1, others, True)) > 1:
+            counts[second] = count
+    return [write("split", loops[each], count)[1] for each, count in counts.items()]

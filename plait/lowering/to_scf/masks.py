@@ -53,7 +53,7 @@ def load_picks(
 def store_some(code: Code, memory: SSAValue, at: SSAValue, lanes: Lanes, value: SSAValue) -> None:
     """A known run of lanes is stored as two short vectors, which may overlap."""
     assert lanes.mask
-    if not code.cpu or code.cpu.has_masks or not (run := _known_run(lanes)):
+    if not code.cpu or code.cpu.has_masks or not (run := known_run(lanes)):
         code.op("vector.maskedstore", [memory, at, lanes.mask, value])
         return
     length = 1 << len(run).bit_length() - 1
@@ -63,7 +63,7 @@ def store_some(code: Code, memory: SSAValue, at: SSAValue, lanes: Lanes, value: 
         code.op("vector.store" if length > 1 else "memref.store", [piece, memory, there])
 
 
-def _known_run(lanes: Lanes) -> range | None:
+def known_run(lanes: Lanes) -> range | None:
     """The lanes that are on, if they are neighbours and the same in every trip."""
     if not (tests := lanes.constraints) or any(test.variables != {LANE} for test in tests):
         return None

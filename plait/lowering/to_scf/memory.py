@@ -14,7 +14,7 @@ from plait.dialects.scalars import is_float, numpy_type
 from plait.dialects.shapes import DYNAMIC
 from plait.lowering.markers import IRREGULAR, RELOAD
 from plait.lowering.to_scf.code import Code, type_of, width_of
-from plait.lowering.to_scf.masks import load_picks, load_some, store_some
+from plait.lowering.to_scf.masks import known_run, load_picks, load_some, store_some
 from plait.lowering.to_scf.scope import LANE, Lanes, Scope, Storage
 from plait.nest.affine import Affine, negation
 from plait.nest.expr import Expr, index
@@ -197,7 +197,7 @@ def _read_stored(code: Code, place: Place, evaluate: Evaluate, stored: str) -> S
         return code.value("vector.load", memory, evaluate(first), type=vector, **aligned)
     if first and step == 1 and mask:
         return load_some(code, memory, evaluate(first), mask, code.spread(zero, width))
-    pattern = _lane_pattern(offset, place.scope, width)
+    pattern = _lane_pattern(offset, place.scope, width, known_run(lanes) if mask else None)
     if pattern and mask is None and code.cpu and not code.cpu.has_masks:
         return load_picks(code, memory, evaluate(pattern[0]), pattern[1], stored)
     # A cell that two lanes want has no one lane to take its mask from.
@@ -219,8 +219,11 @@ def _read_stored(code: Code, place: Place, evaluate: Evaluate, stored: str) -> S
     return gather.results[0]
 
 
-def _lane_pattern(offset: Expr, scope: Scope, width: int) -> tuple[Expr, list[int]] | None:
-    """A cell, and each lane's distance from it, if those are constants that are close together."""
+def _lane_pattern(
+    offset: Expr, scope: Scope, width: int, on: range | None
+) -> tuple[Expr, list[int]] | None:
+    """A cell, and each lane's distance from it, if those are constants that are close together.
+    Lanes past those that are `on` take the next cells, so that they widen the load the least."""
     if (split := split_by_lane(offset, scope)) is not None:
         first, steps = split[0], [lane * split[1] for lane in range(width)]
     elif offset.affine:
@@ -233,6 +236,9 @@ def _lane_pattern(offset: Expr, scope: Scope, width: int) -> tuple[Expr, list[in
         steps = [varying.substitute({LANE: Affine(lane)}).constant for lane in range(width)]
     else:
         return None
+    if on:
+        last = max(steps[: on.stop])
+        steps[on.stop :] = range(last + 1, last + 1 + width - on.stop)
     if max(steps) - min(steps) >= _WIDEST_STRIDE * width:
         return None
     return apply("arith.addi", (first, index(min(steps))), "index"), [s - min(steps) for s in steps]
