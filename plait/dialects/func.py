@@ -19,6 +19,9 @@ from plait.dialects.signature import (
 )
 from plait.dialects.structure import body_of, data
 
+INITIALIZER = ".init"
+"""After an entry's name: the function that runs once, at load."""
+
 
 def function_type(function: Operation) -> FunctionType:
     return cast(FunctionType, function.properties["function_type"])

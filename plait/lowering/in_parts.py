@@ -13,11 +13,11 @@ from dataclasses import replace
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
+from plait.dialects.func import INITIALIZER
 from plait.dialects.structure import nested_ops
 from plait.lowering import to_scf
 from plait.lowering.distribute import distribute_parallel
 from plait.lowering.llvm.module import Parts, translate, translate_part
-from plait.lowering.markers import INITIALIZER
 from plait.lowering.plan_memory import plan_memory
 from plait.nest.directory import directory
 from plait.nest.tree import Alloc, Let, Loop, Node, Parent, Program, walk

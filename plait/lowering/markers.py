@@ -21,9 +21,6 @@ WORKERS = "plait.workers"
 LOWERED = "plait.lowered"
 """On an entry function: it is at this level, and takes its arguments as the runtime passes them."""
 
-INITIALIZER = ".init"
-"""After an entry's name: the function that runs once, at load."""
-
 ARENA = "plait.arena"
 """On a function: its last argument is scratch memory, a static `memref<…xi8>`."""
 

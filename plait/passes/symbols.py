@@ -11,7 +11,7 @@ from xdsl.ir import Attribute, Operation
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
-from plait.dialects.func import is_private
+from plait.dialects.func import INITIALIZER, is_private
 from plait.dialects.structure import data
 
 
@@ -35,7 +35,7 @@ class SymbolDce(ModulePass):
 def _is_private(op: Operation) -> bool:
     """The runtime calls a lowered entry's initialiser by its name."""
     is_symbol = "sym_name" in op.properties and is_private(op)
-    return is_symbol and not data(op, "sym_name").endswith(".init")
+    return is_symbol and not data(op, "sym_name").endswith(INITIALIZER)
 
 
 def _references(attributes: Iterable[Attribute]) -> Iterator[str]:

@@ -177,7 +177,8 @@ class Tiles(Members):
 
     def schedule(self) -> None:
         write, root, x = self.write, self.root, self.x
-        most = self._points(8 if self.lanes == 1 else 4)
+        rows = (1, 2, 4, 8, 16) if any(map(self._halo, self.axes)) else ()
+        most = write.choose(root.stage, "rows of a stencil", 8 if self.lanes == 1 else 4, rows)
         shapes = (self._shape(most >> n) for n in range(most.bit_length()))
         threads, own = next((shape for shape in shapes if self._fits(*shape)), self._shape(1))
         down = {axis: count for axis, count in threads.items() if axis != x}

@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import DenseArrayBase, ModuleOp, NoneAttr
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
 from plait.dialects.base import ints, location_of, unsupported
+from plait.dialects.func import INITIALIZER
 from plait.dialects.gpu import arguments_of, launch_of, launched, name_of
 from plait.dialects.structure import constant_integer, inner_ops
 from plait.lowering.llvm.builder import (
@@ -25,7 +26,7 @@ from plait.lowering.llvm.builder import (
     width,
 )
 from plait.lowering.llvm.emitter import types_of
-from plait.lowering.markers import INITIALIZER, TENSOR_MAP
+from plait.lowering.markers import TENSOR_MAP
 from plait.support.errors import ScheduleError
 from plait.targets.device_code import TensorMap
 from plait.targets.gpu import PRIVATE_BYTES, VECTOR_BYTES, GpuTarget, Triple

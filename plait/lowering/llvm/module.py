@@ -12,6 +12,7 @@ from xdsl.ir import Operation
 
 from plait.dialects.attributes import ElementsAttr
 from plait.dialects.base import unsupported
+from plait.dialects.func import INITIALIZER
 from plait.dialects.gpu import CONTAINER, name_of
 from plait.dialects.structure import nested_ops, symbol
 from plait.lowering.llvm import arith, control, gathers, memory, vectors
@@ -32,7 +33,7 @@ from plait.lowering.llvm.emitter import Emitter, Unit, types_of
 from plait.lowering.llvm.kernels import kernels_of
 from plait.lowering.llvm.launches import HostEmitter
 from plait.lowering.llvm.timing import TimedEmitter
-from plait.lowering.markers import ARENA, HOST_ACCESS, INITIALIZER
+from plait.lowering.markers import ARENA, HOST_ACCESS
 from plait.support.diagnostics import Diagnostic, nearest
 from plait.support.errors import VerifyError
 from plait.targets import CpuTarget

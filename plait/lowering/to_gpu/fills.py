@@ -19,9 +19,9 @@ from plait.lowering.to_gpu.code import UNROLLED_TURNS
 from plait.lowering.to_gpu.threads import ThreadNests
 from plait.lowering.to_gpu.tiles import PlacedTile
 from plait.lowering.to_scf.memory import Place, split_by_lane, write
-from plait.lowering.to_scf.scope import LANE, Scope, up_to
+from plait.lowering.to_scf.scope import LANE, Scope, at_lane, up_to
 from plait.lowering.to_scf.statements import Evaluator, guarded
-from plait.nest.affine import Affine, normalized
+from plait.nest.affine import Affine
 from plait.nest.copies import Copy
 from plait.nest.expr import Expr, conjuncts, constant, postorder
 from plait.nest.folding import zero_unless
@@ -148,14 +148,10 @@ class Filling:
             return False
         return bool(split and split[1] == 1 and _is_aligned(split[0], self._lanes))
 
-    def _at_ends(self, tests: Sequence[Affine]) -> list[list[Affine]]:
-        ends = ({LANE: Affine(end)} for end in (0, self._lanes - 1))
-        return [[normalized(test.substitute(end)) for test in tests] for end in ends]
-
     def _is_direct(self, first: Expr, tests: Sequence[Affine]) -> bool:
         """Whether each piece is aligned, and wholly inside the source or outside it."""
-        start, end = self._at_ends(tests)
-        return start == end and _is_aligned(first, self._lanes)
+        is_whole = at_lane(tests, 0) == at_lane(tests, self._lanes - 1)
+        return is_whole and _is_aligned(first, self._lanes)
 
     def _run(self, scope: Scope) -> tuple[Expr, int] | None:
         """Where a piece starts in a cache that is not a tile, and the step between its elements."""
@@ -168,11 +164,11 @@ class Filling:
             self._through_registers(inside)
             return
         memory, first, tests = source
-        ends = self._at_ends(tests)
         if self._is_direct(first, tests):
-            self._directly(memory, first, ends[0], inside)
+            self._directly(memory, first, at_lane(tests, 0), inside)
             return
-        checks = [code.holds(test, inside) for test in dict.fromkeys([*ends[0], *ends[1]])]
+        ends = dict.fromkeys([*at_lane(tests, 0), *at_lane(tests, self._lanes - 1)])
+        checks = [code.holds(test, inside) for test in ends]
         low = Evaluator(code, inside)(first), code.number(self._lanes - 1)
         low = code.apply("arith.andi", low, "index"), code.number(0)
         code.branch(

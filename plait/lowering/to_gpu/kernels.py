@@ -39,6 +39,7 @@ from plait.nest.tree import Alloc, Body, Let, Loop, Node, Stage, While, swapped,
 from plait.targets import GpuTarget
 from plait.transforms.launches.barriers import Barriers
 from plait.transforms.launches.launch import Digit, Launch, axis_of, chain_of
+from plait.transforms.launches.slack import Slack
 
 
 def _grid_ranges(loop: Loop, scope: Scope) -> tuple[list[tuple[str, Bounds]], Scope]:
@@ -110,9 +111,9 @@ class _Together(ThreadNests):
     """Emits the collective nodes."""
 
     def __init__(self, code: KernelCode, launch: Launch, target: GpuTarget) -> None:
-        super().__init__(code, launch, target)
-        self._alone, self._work = ThreadNests(code, launch, target), launch.work
-        self._lanes, self._barriers = LaneNests(code, launch, target), Barriers(launch)
+        super().__init__(code, launch, target, slack := Slack(launch))
+        self._alone, self._work = ThreadNests(code, launch, target, slack), launch.work
+        self._lanes, self._barriers = LaneNests(code, launch, target, slack), Barriers(launch)
         self._copies: dict[Node, Copy] = {copy.root: copy for copy in self._work.copies.values()}
         self._folding: Mapping[Stage, Stage] = {}
         """While a fold is emitted: its stage, and the one that adds to a thread's own part."""

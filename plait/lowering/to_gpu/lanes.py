@@ -31,6 +31,7 @@ from plait.nest.tree import Loop, Node, Path, Stage, walk
 from plait.support.errors import ScheduleError
 from plait.targets import GpuTarget
 from plait.transforms.launches.launch import Launch, axis_of
+from plait.transforms.launches.slack import Slack
 
 
 def with_lane_digits(code: KernelCode, scope: Scope, launch: Launch) -> Scope:
@@ -50,8 +51,8 @@ def _bits(digits: Sequence[Digit]) -> list[int]:
 
 
 class LaneNests(ThreadNests):
-    def __init__(self, code: KernelCode, launch: Launch, target: GpuTarget) -> None:
-        super().__init__(code, launch, target)
+    def __init__(self, code: KernelCode, launch: Launch, target: GpuTarget, slack: Slack) -> None:
+        super().__init__(code, launch, target, slack)
         self._overlapped = set(map(launch.overlapped, launch.work.pipelines.values()))
         self._folding: dict[Node, Stage] = {}
         """While a fold is emitted: its stage, and the one that adds to a lane's own part."""

@@ -20,9 +20,9 @@ from plait.lowering.to_gpu.folds import shuffled
 from plait.lowering.to_gpu.intrinsics import PAIRS, lane_digit
 from plait.lowering.to_gpu.threads import ThreadNests
 from plait.lowering.to_scf.memory import Place, split_by_lane, write
-from plait.lowering.to_scf.scope import LANE, Lanes, Scope, up_to
+from plait.lowering.to_scf.scope import LANE, Lanes, Scope, at_lane, up_to
 from plait.lowering.to_scf.statements import Evaluator, emit_stage, evaluator_for, guarded
-from plait.nest.affine import Affine, normalized
+from plait.nest.affine import Affine
 from plait.nest.folding import zero_unless
 from plait.nest.tensor_cores.tiles import PIECE
 from plait.nest.tree import Stage
@@ -62,8 +62,7 @@ class PairedLoop:
         return inside.but(lanes=Lanes(width))
 
     def _tests_at(self, scope: Scope, lane: int = 0) -> list[Affine]:
-        tests = map(scope.resolve, (*self.tests, *self.stage.guards))
-        return [normalized(test.substitute({LANE: Affine(lane)})) for test in tests]
+        return at_lane(map(scope.resolve, (*self.tests, *self.stage.guards)), lane)
 
     def _places(self, scope: Scope) -> list[Place]:
         stores = scope.specialised(self.stage).stores

@@ -21,9 +21,9 @@ from plait.transforms.launches.slack import Slack
 class ThreadNests(Nests):
     code: KernelCode
 
-    def __init__(self, code: KernelCode, launch: Launch, target: GpuTarget) -> None:
+    def __init__(self, code: KernelCode, launch: Launch, target: GpuTarget, slack: Slack) -> None:
         super().__init__(code, launch.program, target)
-        self.launch, self.card, self.slack = launch, target, Slack(launch)
+        self.launch, self.card, self.slack = launch, target, slack
         ids = [Affine.of(name) if n > 1 else Affine(0) for name, n in zip(IDS, launch.block)]
         self.threads = Block(ids, launch.block)
 

@@ -16,11 +16,12 @@ from xdsl.ir import Attribute, Operation, SSAValue
 
 from plait.dialects.attributes import Elements, ElementsAttr
 from plait.dialects.base import create
+from plait.dialects.func import INITIALIZER
 from plait.dialects.module import Module
 from plait.dialects.scalars import numpy_type
 from plait.dialects.shapes import INDEX
 from plait.lowering.load_time import phases
-from plait.lowering.markers import INITIALIZER, LOWERED
+from plait.lowering.markers import LOWERED
 from plait.lowering.to_scf.code import Code, type_of
 from plait.lowering.to_scf.functions import NestFunctions, fingerprint, function_of
 from plait.lowering.to_scf.loops import Nests

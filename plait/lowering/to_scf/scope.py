@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from xdsl.ir import SSAValue
 
-from plait.nest.affine import Affine
+from plait.nest.affine import Affine, normalized
 from plait.nest.expr import Expr
 from plait.nest.facts import Facts
 from plait.nest.folding import rewrite
@@ -22,6 +22,10 @@ if TYPE_CHECKING:
 
 LANE = "@lane"
 """The variable that counts a vector's lanes. Whatever depends on it is a vector."""
+
+
+def at_lane(tests: Iterable[Affine], lane: int) -> list[Affine]:
+    return [normalized(test.substitute({LANE: Affine(lane)})) for test in tests]
 
 
 @dataclass(frozen=True)
