@@ -28,11 +28,13 @@ from plait.transforms.directives import Scheduling
 from plait.tuning import space
 from plait.tuning.noise import Ratio
 from plait.tuning.sandbox import Failed
-from plait.tuning.stopwatch import Function, OnCard, OnHost
+from plait.tuning.stopwatch import TURN_SECONDS, Function, OnCard, OnHost
 from plait.tuning.subject import Subject
 
 _HOPELESS = 1.6
 """A candidate that is this many times slower in two turns gets no more."""
+
+_TURNS_OF_A_HEAT = 31
 
 
 class Description(NamedTuple):
@@ -133,8 +135,11 @@ def duel(data: bytes, automatic: bytes, contenders: Sequence[bytes]) -> list[lis
 def heat(
     data: bytes, automatic: bytes, rivals: Sequence[bytes], seconds: float
 ) -> list[list[float]]:
-    """The same for rivals that have had their duels, and for so many seconds."""
-    return _in_turns(_bench(data, automatic), [automatic, *rivals], 3, 1001, seconds)
+    """The same for rivals that have had their duels, and for so many seconds. The turns are as long
+    as that allows, since a caller runs one of them over and over."""
+    codes = [automatic, *rivals]
+    length = max(seconds / (_TURNS_OF_A_HEAT * len(codes)), TURN_SECONDS)
+    return _in_turns(_bench(data, automatic), codes, 3, 1001, seconds, length=length)
 
 
 def _in_turns(
@@ -144,6 +149,7 @@ def _in_turns(
     most: int,
     seconds: float,
     is_settled: Callable[[list[list[float]]], bool] = lambda _: False,
+    length: float = TURN_SECONDS,
 ) -> list[list[float]]:
     times: list[list[float]] = [[] for _ in codes]
     order = [*zip(map(_function, codes), times)]
@@ -155,7 +161,7 @@ def _in_turns(
         if is_settled(times) or (turn >= fewest and perf_counter() > end):
             break
         for function, own in order:
-            own.append(bench.stopwatch.turn(function))
+            own.append(bench.stopwatch.turn(function, length))
     return times
 
 

@@ -123,8 +123,9 @@ class Search:
             return False
         with self._ledger.lock:
             same = job.study.earlier(built.script, built.code)
-        if job.recipe is None or not same:
-            return False
+            if job.recipe is None or not same:
+                return False
+            job.study.repeated(built.recipe, same)
         script = built.script if built.code else ""
         self._ledger.record(job.study, Trial(job.recipe, script, "same", same.ratio), {})
         return True

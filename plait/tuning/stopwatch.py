@@ -17,7 +17,11 @@ from plait.targets.cpu import LINE_BYTES
 
 Function = Callable[..., object]
 
-_TURN_SECONDS = 0.002
+TURN_SECONDS = 0.002
+
+_SETTLING_CALLS, _SETTLING_SECONDS = 8, 0.008
+"""A turn has that many calls, unless they take this long. After a rival that streams its stores,
+it is several calls before a result is back in the last cache."""
 
 
 def _as_a_caller_has(array: np.ndarray) -> np.ndarray:
@@ -44,14 +48,16 @@ class OnHost:
         function(*self._arrays)
         return [np.array(self._arrays[position]) for position in self._written]
 
-    def turn(self, function: Function) -> float:
-        """Seconds for one call. A short one is repeated, and then its first time is left out."""
+    def turn(self, function: Function, length: float = TURN_SECONDS) -> float:
+        """Seconds for one call. A short one is repeated, and then only the later half counts."""
         times: list[float] = []
-        while sum(times) < _TURN_SECONDS or (len(times) < 3 and times[0] < _TURN_SECONDS):
+        total = 0.0
+        while total < length or (len(times) < _SETTLING_CALLS and total < _SETTLING_SECONDS):
             if self._updated:
                 self._restore()
             times.append(self._time(function))
-        return median(times[1:] or times)
+            total += times[-1]
+        return median(times[len(times) // 2 :])
 
     def _time(self, function: Function) -> float:
         start = perf_counter()

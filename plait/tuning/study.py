@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import hashlib
 import random
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from plait.autoschedule.choices import Point, Recipe
+from plait.autoschedule.choices import Point, Recipe, Value
 from plait.autoschedule.survey import ASSUMED_SIZE, Survey
 from plait.records.database import Key, Trial, target_key
 from plait.records.division import Part
@@ -22,6 +23,10 @@ _PARENTS = 4
 _FINALISTS = 5
 _COMPOUND = 200
 """Candidates that differ in several decisions, ranked beside all those that differ in one."""
+
+_MOST_IDLE = 2
+"""A decision that has left the code as it was so often is dropped. Once may be for want of another,
+as with more rows together than a tile has."""
 
 _PARSIMONY = 0.01
 """What each decision of a recipe has to gain, or those that do nothing would pile up."""
@@ -78,6 +83,8 @@ class Study:
         """By the digests of their code."""
         self._owed: list[Recipe] = []
         """Those to try next, whatever the model expects of them."""
+        self._idle: Counter[tuple[str, Value | None]] = Counter()
+        """How often each decision has been taken without changing the machine code."""
         self._asked: set[frozenset[object]] = set()
         self._random = random.Random(piece.key)
 
@@ -127,6 +134,10 @@ class Study:
         first = self._first_scripts.setdefault(digest_of(code), script) if code else script
         return known.get(digest(script)) or known.get(digest(first))
 
+    def repeated(self, taken: Recipe, earlier: Trial) -> None:
+        """These decisions gave the code of an earlier trial."""
+        self._idle.update(taken.items() - earlier.recipe.items())
+
     def propose(self, model: Model) -> Recipe | None:
         """The most promising that has not been asked for. None if there is none."""
         owed = [recipe for recipe in self._owed if frozenset(recipe.items()) not in self._asked]
@@ -160,14 +171,15 @@ class Study:
             count = min(self._random.choice((1, 2)), len(moves[at]))
             yield self._moved(parents[at], self._random.sample(moves[at], count))
 
-    def _moves(self, parent: Trial) -> list[tuple[str, int | str | None]]:
+    def _moves(self, parent: Trial) -> list[tuple[str, Value | None]]:
         """None takes a decision back."""
         points = self._neighbourhoods.get(parent.script, self.points)
         changes = [(name, value) for name, point in points.items() for value in point.others]
+        changes = [change for change in changes if self._idle[change] < _MOST_IDLE]
         return [*changes, *((name, None) for name in parent.recipe)]
 
     @staticmethod
-    def _moved(parent: Trial, moves: Sequence[tuple[str, int | str | None]]) -> Recipe:
+    def _moved(parent: Trial, moves: Sequence[tuple[str, Value | None]]) -> Recipe:
         recipe = {**parent.recipe, **dict(moves)}
         return {name: value for name, value in recipe.items() if value is not None}
 

@@ -220,6 +220,16 @@ def test_a_decision_that_moves_another_is_tried_without_that():
     assert study.propose(model) != recipe | {"0: rows": 4}
 
 
+@pytest.mark.parametrize("repeats, is_offered", [(1, True), (2, False)])
+def test_a_decision_that_leaves_the_code_as_it_was_is_dropped(repeats, is_offered):
+    [study], model = studies(dense()), Model()
+    study.points = dict.fromkeys(["0: idle", "0: a", "0: b"], Point("no", {"yes": 0.02}, 1))
+    for _ in range(repeats):
+        study.repeated({"0: idle": "yes", "0: a": "yes"}, Trial({"0: a": "yes"}, "", "timed", 1))
+    offered = {name for recipe in iter(lambda: study.propose(model), None) for name in recipe}
+    assert offered == {"0: a", "0: b"} | ({"0: idle"} if is_offered else set())
+
+
 def test_machine_code_is_timed_once_however_many_schedules_give_it(search):
     timed, scripts = [], set()
 
