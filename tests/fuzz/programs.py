@@ -174,13 +174,15 @@ def _adaptive(random, t, name, weight, alike):
 
 
 def loop_nests(random):
-    """One to three affine nests that update two matrices and a temporary in place."""
+    """One to three affine nests that update two matrices and a temporary in place. In half of the
+    programs, some loops and statements run only as `%flags` has it."""
     rows, columns = random.randint(6, 14), random.randint(6, 23)
     dynamic = random.random() < 0.3
     type = f"memref<{'?' if dynamic else rows}x{columns}xi32>"
     lines = [
-        f"func.func @main(%a: {type}, %b: {type}) {{",
+        f"func.func @main(%a: {type}, %b: {type}, %flags: memref<3xi32>) {{",
         "%c0 = arith.constant 0 : index",
+        "%c1 = arith.constant 1 : index",
         "%three = arith.constant 3 : i32",
         f"%n = memref.dim %a, %c0 : {type}",
         f"%t = memref.alloc({'%n' * dynamic}) : {type}",
@@ -201,16 +203,40 @@ def loop_nests(random):
     lines += ["affine.for %i = 0 to %n {", f"affine.for %j = 0 to {columns} {{"]
     statement("t", "ab", 0)
     lines.append("}}")
+    spans = []
     for _ in range(random.randint(1, 2)):
+        first = len(lines)
         start = random.choice(["1", "1", "1", "affine_map<(d) -> (d)>(%i)"])
         lines.append("affine.for %i = 1 to affine_map<()[s] -> (s - 1)>()[%n] {")
         lines.append(f"affine.for %j = {start} to {columns - random.choice([1, 1, 3])} {{")
         for _ in range(random.randint(1, 2)):
+            at = len(lines)
             statement(
                 random.choice("aabbbt"), random.choices("abtt", k=2), random.choice([0, 1, 1])
             )
-        lines.append("}}")
-    text = "\n".join([*lines, "return", "}"])
+            spans.append((at, len(lines) - 1, "(%i + %j) mod 3"))
+        lines += ["}", "}"]
+        spans += [(first + 1, len(lines) - 2, "%i mod 3"), (first, len(lines) - 1, "0")]
     counts = [rows, random.choice([0, 2, 3])] if dynamic else [rows]
     calls = [[_values(random, (n, columns), "i32") for _ in "ab"] for n in counts]
-    return Subject("loop_nests", plait.parse(text), calls)
+    calls = [[*call, np.array(f, np.int32)] for call in calls for f in ([0, 2, 1], [2, 0, 0])]
+    for span in random.sample(spans, random.choice([0, 0, 1, 2])):
+        _steer(random, lines, *span)
+    return Subject("loop_nests", plait.parse("\n".join([*lines, "return", "}"])), calls)
+
+
+def _steer(random, lines, first, last, index):
+    """Put some lines under a branch, or in a loop, that a flag decides."""
+    own = f"{first}_{last}"
+    head = random.choice(
+        [
+            *[f"scf.if %on{own} {{"] * 3,
+            f"scf.if %on{own} {{ }} else {{",
+            f"scf.for %trip{own} = %c0 to %count{own} step %c1 {{",
+        ]
+    )
+    lines[first] = f"""%flag{own} = affine.load %flags[{index}] : memref<3xi32>
+        %count{own} = arith.index_cast %flag{own} : i32 to index
+        %on{own} = arith.cmpi sgt, %count{own}, %c0 : index
+        {head} {lines[first]}"""
+    lines[last] += "}"

@@ -46,6 +46,46 @@ def test_a_diagonal_dependence_needs_the_skew_that_is_suggested(step):
     assert_same_bits(s)
 
 
+def doubled_then_copied(opening="", closing=""):
+    return f"""func.func @main(%a: memref<?xi32>, %b: memref<?xi32>, %flag: memref<i1>) {{
+      %c0 = arith.constant 0 : index
+      %n = memref.dim %a, %c0 : memref<?xi32>
+      %on = memref.load %flag[] : memref<i1>
+      affine.for %i = 0 to %n {{
+        %x = affine.load %a[%i] : memref<?xi32>
+        %y = arith.addi %x, %x : i32
+        affine.store %y, %a[%i] : memref<?xi32>
+      }}
+      {opening}
+      affine.for %j = 0 to %n {{
+        %x = affine.load %a[%j] : memref<?xi32>
+        affine.store %x, %b[%j] : memref<?xi32>
+      }}
+      {closing}
+      return
+    }}"""
+
+
+@pytest.mark.parametrize("opening", ["scf.if %on {", "scf.if %on { } else {"])
+def test_an_update_does_not_move_under_a_branch_on_data(opening):
+    s = plait.Schedule(doubled_then_copied(opening, "}"))
+    assert "a would move across a branch on data" in refusal(s, "compute_at", "a", "b.j")
+
+
+@pytest.mark.parametrize("loop", ["b.j", "b_special.j"])
+def test_an_update_does_not_move_into_one_version_of_a_nest(loop):
+    s = plait.Schedule(doubled_then_copied())
+    s.specialize("b.j", "extent <= 8")
+    assert "a would run in only one version" in refusal(s, "compute_at", "a", loop)
+
+
+def test_an_update_that_is_placed_first_is_in_both_versions():
+    s = plait.Schedule(doubled_then_copied())
+    s.compute_at("a", "b.j")
+    s.specialize("b.j", "extent <= 8")
+    assert_same_bits(s, sizes=(5, 9))
+
+
 def test_a_fold_that_is_too_small():
     s = plait.Schedule(blur())
     s.compute_at("across", "out.y")

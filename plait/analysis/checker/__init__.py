@@ -15,12 +15,13 @@ from plait.analysis.checker.context import Context, Illegal
 from plait.analysis.checker.coverage import check_points
 from plait.analysis.checker.dataflow import check_folds, check_lifetime, check_scopes, check_tensor
 from plait.analysis.checker.dependences import check_guarding, check_order, check_races
+from plait.analysis.checker.effects import check_branches, check_versions
 from plait.analysis.checker.intrinsics import check_intrinsics
 from plait.analysis.checker.limits import check_loops
 from plait.analysis.isl import Unproved
 from plait.nest.tree import Body, Case, Node, Program
 
-__all__ = ["Illegal", "Unproved", "check"]
+__all__ = ["Illegal", "Unproved", "check", "check_branches"]
 
 
 def check(program: Program, changed: Collection[Node] | None = None) -> list[str]:
@@ -42,9 +43,10 @@ def _check_variants(program: Program, changed: set[Node]) -> list[str]:
     """Either side of a `Case` must be right by itself, and none affects another `Case`."""
     if not any(isinstance(node, Case) for node in program.body):
         return _check_plain(Context(program, changed))
-    changed = changed | {
-        n for c in changed if isinstance(c, Case) for side in c.bodies for n in side
-    }
+    cases = [node for node in program.body if node in changed and isinstance(node, Case)]
+    for case in cases:
+        check_versions(case)
+    changed = changed | {node for case in cases for side in case.bodies for node in side}
 
     def taking(side: int) -> Body:
         sides = (node.bodies[side] if isinstance(node, Case) else (node,) for node in program.body)

@@ -12,7 +12,7 @@ from dataclasses import replace
 from itertools import permutations, product
 from typing import Any
 
-from plait.analysis.checker import Illegal, check
+from plait.analysis.checker import Illegal, check, check_branches
 from plait.dialects.sched import Directive
 from plait.nest.tree import Node, Program
 from plait.support.diagnostics import Diagnostic, nearest, note
@@ -201,7 +201,8 @@ class Scheduling:
         if program.body is before.body:
             return
         derived, old = derive(program), set(before.body)
-        edited = (node for node in program.body if node not in old)
+        edited = [node for node in program.body if node not in old]
+        check_branches(old.difference(program.body), edited)
         changed = {new for node in edited for new in derive_node(node, program)}
         reordered = (*self.program.reordered, *check(derived, changed))
         named = dict.fromkeys(map(self._in_source, reordered))
