@@ -6,6 +6,7 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
+from fuzz.programs import KINDS
 from fuzz.tensor_cores import run_product
 from fuzz.trial import SCHEDULES_FOR_EACH_PROGRAM, Tally, run_program
 from plait.analysis import checker
@@ -22,6 +23,7 @@ def main():
     parser = argparse.ArgumentParser(prog="fuzz", description="Try random schedules.")
     parser.add_argument("--schedules", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0, help="the first program's seed")
+    parser.add_argument("--on", choices=KINDS, default="mixed", help="the kind of programs")
     parser.add_argument("--jobs", type=int, help="processes (default: one for each core)")
     parser.add_argument("--show", action="store_true", help="print each schedule")
     parser.add_argument("--without", choices=RULES, help="switch off one rule of the checker")
@@ -36,7 +38,8 @@ def main():
     with ProcessPoolExecutor(
         options.jobs, initializer=switch_off, initargs=[options.without]
     ) as pool:
-        run = run_product if options.tensor_cores else partial(run_program, gpu=options.gpu)
+        general = partial(run_program, gpu=options.gpu, kind=options.on)
+        run = run_product if options.tensor_cores else general
         for tally in pool.map(partial(run, log=print if options.show else None), seeds):
             total.add(tally)
             print(*tally.failures, sep="\n", end="\n" * bool(tally.failures), flush=True)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import corpus
 import numpy as np
+from differential.generate import generate
 
 import plait
 from plait import te
@@ -20,8 +21,14 @@ class Subject:
     """The arguments of each call to make."""
 
 
-def subject(random):
+def mixed(random):
     return random.choices([pipeline, loop_nests, stored_case, corpus_case], [5, 2, 1, 3])[0](random)
+
+
+def generated(random):
+    """One of the differential tests' programs, which have every op and element type."""
+    program = generate(random.getrandbits(32))
+    return Subject("generated", plait.parse(str(program)), [[*program.arguments.values()]])
 
 
 def stored_case(random):
@@ -240,3 +247,6 @@ def _steer(random, lines, first, last, index):
         %on{own} = arith.cmpi sgt, %count{own}, %c0 : index
         {head} {lines[first]}"""
     lines[last] += "}"
+
+
+KINDS = {kind.__name__: kind for kind in (mixed, loop_nests, generated)}

@@ -11,7 +11,7 @@ from card import is_simulators_report, mirror_if_wanted
 
 import plait
 from fuzz.directives import draw
-from fuzz.programs import subject
+from fuzz.programs import KINDS
 from plait.targets import host
 from plait.transforms.derive import derive
 
@@ -59,9 +59,9 @@ def outcome(function, calls):
     return found
 
 
-def run_program(seed, schedules=SCHEDULES_FOR_EACH_PROGRAM, log=None, gpu=False):
+def run_program(seed, schedules=SCHEDULES_FOR_EACH_PROGRAM, log=None, gpu=False, kind="mixed"):
     """Try some schedules on the program that this seed gives."""
-    tally, chosen = Tally(), subject(Random(seed))
+    tally, chosen = Tally(), KINDS[kind](Random(seed))
     expected = outcome(plait.compile(chosen.module, auto=False), chosen.calls)
     blank = plait.Schedule(chosen.module)
     for number in range(schedules):

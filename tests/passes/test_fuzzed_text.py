@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 from fuzz.directives import draw
-from fuzz.programs import subject
+from fuzz.programs import mixed
 from xdsl.dialects.builtin import UnitAttr
 
 import plait
@@ -24,7 +24,7 @@ DIRECTIVES = 12
 @pytest.mark.parametrize("seed", range(40))
 def test_the_text_lowers_to_the_same_code(seed):
     random = Random(seed)
-    schedule = plait.Schedule(subject(random).module)
+    schedule = plait.Schedule(mixed(random).module)
     for _ in range(DIRECTIVES):
         name, arguments = draw(random, schedule)
         with suppress(plait.ScheduleError):

@@ -15,6 +15,13 @@ def test_random_schedules_keep_every_bit(seed):
     assert not tally.failures, tally.failures[0]
 
 
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("kind", ["loop_nests", "generated"])
+def test_random_schedules_of_branches_and_of_every_op_keep_every_bit(kind, seed):
+    tally = run_program(seed, schedules=3, kind=kind)
+    assert not tally.failures, tally.failures[0]
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_random_gpu_schedules_have_no_race_and_keep_every_bit(seed):
     tally = run_program(seed, schedules=2, gpu=True)

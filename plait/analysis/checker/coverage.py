@@ -15,10 +15,12 @@ from plait.analysis.checker.statements import (
 from plait.analysis.isl import find
 from plait.nest.affine import Affine, between, negation
 from plait.nest.reductions import combiners, has_floats
+from plait.nest.tree import variables_of
 
 
 def check_points(context: Context, statement: Statement) -> None:
     stage, view = statement.stage, statement.view
+    _check_variables(statement)
     domain = [constraint.substitute(view.axes) for constraint in stage.domain + stage.terms]
     if (point := find(view.constraints, domain)) is not None:
         example = f"it would run at {view.describe(point)}"
@@ -35,6 +37,15 @@ def check_points(context: Context, statement: Statement) -> None:
                 raise Illegal(f"{stage.name} would repeat a point", stage, example)
     elif stage.pure and any(context.outlives(statement, buffer) for buffer in stage.writes):
         _check_complete(statement)
+
+
+def _check_variables(statement: Statement) -> None:
+    """The other rules would take the variable of a loop that is not around it for any number."""
+    stage, around = statement.stage, {level.variable for level in statement.levels}
+    used = variables_of((*stage.binding, *statement.view.constraints))
+    if any(not variable.startswith("%") for variable in used - around):
+        example = "that loop's trips pick its points"
+        raise Illegal(f"{stage.name} would leave one of its own loops", stage, example)
 
 
 def _check_complete(statement: Statement) -> None:
