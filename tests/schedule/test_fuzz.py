@@ -34,6 +34,11 @@ def test_a_pipeline_s_rescheduled_fill_waits_for_the_last_run_s_readers(seed, sc
     assert not tally.failures, tally.failures[0]
 
 
+def test_a_write_cache_that_is_read_first_is_refused_even_in_a_loop_of_no_trips():
+    tally = run_program(1316, gpu=True, kind="generated")
+    assert not tally.failures, tally.failures[0]
+
+
 def test_threads_that_take_turns_each_read_their_own_sizes_from_data():
     tally = run_program(20182, gpu=True)
     assert not tally.failures, tally.failures[0]

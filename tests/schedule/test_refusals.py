@@ -86,19 +86,18 @@ def test_an_update_that_is_placed_first_is_in_both_versions():
     assert_same_bits(s, sizes=(5, 9))
 
 
-@pytest.mark.parametrize("end", [-1, 4])
-def test_an_update_does_not_leave_a_loop_that_it_shares(end):
-    s = plait.Schedule(f"""func.func @main(%a: memref<4xi32>, %b: memref<4xi32>, %x: i32) {{
-      affine.for %i = 0 to {end} {{
+def test_an_update_does_not_leave_a_loop_that_it_shares():
+    s = plait.Schedule("""func.func @main(%a: memref<4xi32>, %b: memref<4xi32>, %x: i32) {
+      affine.for %i = 0 to 2 {
         affine.store %x, %a[%i] : memref<4xi32>
         %y = affine.load %a[%i] : memref<4xi32>
         affine.store %y, %b[%i] : memref<4xi32>
-      }}
+      }
       return
-    }}""")
-    outer, inner = s.split("b.i", 2)
-    s.compute_at("a", inner)
-    assert "a would leave one of its own loops" in refusal(s, "compute_at", "a", outer)
+    }""")
+    s.compute_at("a", "b.i")
+    outer, inner = s.split("b.i", 3)
+    assert "a would leave one of its own loops" in refusal(s, "reorder", inner, outer)
 
 
 def test_a_fold_that_is_too_small():

@@ -22,6 +22,9 @@ def check_cache(context: Context, cache: str) -> None:
 
 def _check_written_back(context: Context, cache: str, users: Sequence[Statement]) -> None:
     fill, out, scope = users[0], users[-1], users[0].scope(cache)
+    if cache not in fill.stage.writes:
+        message = f"{fill.stage.name} would read {cache} before it is computed"
+        raise Illegal(message, fill.stage, "it is the first to use that cache")
     for user in users[1:]:
         for access in user.accesses([cache]):
             check_written(context, user, access, [fill], [cache], scope)
