@@ -33,12 +33,12 @@ class Pipeline(NamedTuple):
 
 def _fills(body: tuple[Node, ...], program: Program) -> Iterator[tuple[Alloc, Node]]:
     for alloc in (n for n in body if isinstance(n, Alloc) and program.buffers[n.buffer].shared):
-        first, *others = (node for node in body if alloc.buffer in node.writes)
-        is_plain = all(isinstance(node, Loop | Stage) for node, _ in walk([first]))
-        if not others and is_plain and len(first.stages) == 1:
-            [stage] = first.stages
+        writers = [node for node in body if alloc.buffer in node.writes]
+        is_plain = all(isinstance(node, Loop | Stage) for node, _ in walk(writers))
+        if len(writers) == 1 and is_plain and len(writers[0].stages) == 1:
+            [stage] = writers[0].stages
             if stage.pure and len(stage.stores) == 1 and not (stage.reduction or stage.checks):
-                yield alloc, first
+                yield alloc, writers[0]
 
 
 def copies_of(paths: Mapping[Node, Path], program: Program) -> dict[str, Copy]:

@@ -34,8 +34,9 @@ def test_a_pipeline_s_rescheduled_fill_waits_for_the_last_run_s_readers(seed, sc
     assert not tally.failures, tally.failures[0]
 
 
-def test_a_write_cache_that_is_read_first_is_refused_even_in_a_loop_of_no_trips():
-    tally = run_program(1316, gpu=True, kind="generated")
+@pytest.mark.parametrize("kind, seed, schedules", [("generated", 1316, 9), ("loop_nests", 5008, 1)])
+def test_a_cache_that_is_not_filled_where_it_is_read_is_refused(kind, seed, schedules):
+    tally = run_program(seed, schedules, gpu=True, kind=kind)
     assert not tally.failures, tally.failures[0]
 
 

@@ -89,8 +89,8 @@ def test_an_update_that_is_placed_first_is_in_both_versions():
 def test_an_update_does_not_leave_a_loop_that_it_shares():
     s = plait.Schedule("""func.func @main(%a: memref<4xi32>, %b: memref<4xi32>, %x: i32) {
       affine.for %i = 0 to 2 {
-        affine.store %x, %a[%i] : memref<4xi32>
-        %y = affine.load %a[%i] : memref<4xi32>
+        affine.store %x, %a[%i * 2] : memref<4xi32>
+        %y = affine.load %a[%i * 2] : memref<4xi32>
         affine.store %y, %b[%i] : memref<4xi32>
       }
       return
