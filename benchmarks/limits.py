@@ -6,8 +6,6 @@ Both loops are LLVM IR that no part of plait's compiler has touched, and run on 
 from collections.abc import Callable
 from ctypes import CFUNCTYPE, c_int64, c_void_p
 from functools import cache, partial
-from statistics import median
-from timeit import repeat
 
 import numpy as np
 
@@ -59,11 +57,11 @@ def multiply_adds(target: CpuTarget) -> tuple[Callable[[], object], int]:
     ), 2 * lanes * _CHAINS * _TRIPS * target.cores
 
 
-def plain_pass(read_bytes: int, written_bytes: int) -> Callable[[], object]:
-    """Its stores go through the caches or past them, whichever is faster. It stores no zeros,
-    which Zen 4 streams more than twice as fast as other data."""
-    passes = (_pass(read_bytes, written_bytes, hint) for hint in ("", ", !nontemporal !{i32 1}"))
-    return min(passes, key=lambda call: median(repeat(call, number=1, repeat=21)))
+def plain_passes(read_bytes: int, written_bytes: int) -> dict[str, Callable[[], object]]:
+    """One stores through the caches and one past them. Which is faster changes from minute to
+    minute. They store no zeros, which Zen 4 streams more than twice as fast as other data."""
+    hints = {"cached": "", "streamed": ", !nontemporal !{i32 1}"}
+    return {name: _pass(read_bytes, written_bytes, hint) for name, hint in hints.items()}
 
 
 def _pass(read_bytes: int, written_bytes: int, hint: str) -> Callable[[], object]:

@@ -70,11 +70,11 @@ def measure(job: Job, flops: int, contenders: Sequence[str], turns: int) -> Row:
     if job.on_gpu:
         return Row(job.name, in_turns(calls, turns, _turn_on_a_card), None)
     read = sum(x.nbytes for x in (*job.inputs, *job.module.parameters()))
-    calls["memory"] = limits.plain_pass(read, 4 * job.expected.numel())
+    passes = limits.plain_passes(read, 4 * job.expected.numel())
     calls["FMA"], peak_flops = limits.multiply_adds(host())
-    seconds = in_turns(calls, turns, one_turn)
-    bounds = (seconds.pop("memory"), "memory"), (seconds.pop("FMA") * flops / peak_flops, "FMA")
-    return Row(job.name, seconds, max(bounds))
+    seconds = in_turns(calls | passes, turns, one_turn)
+    memory, arithmetic = min(map(seconds.pop, passes)), seconds.pop("FMA") * flops / peak_flops
+    return Row(job.name, seconds, max((memory, "memory"), (arithmetic, "FMA")))
 
 
 def table(

@@ -31,12 +31,15 @@ def kernels() -> Iterator[str]:
 
 
 def share_of_limit(name: str, job: Job, automatic: Callable[[], object]) -> float:
-    memory = limits.plain_pass(sum(x.nbytes for x in job.arrays), 4 * job.expected.numel())
+    passes = limits.plain_passes(sum(x.nbytes for x in job.arrays), 4 * job.expected.numel())
     peak, peak_flops = limits.multiply_adds(host())
-    calls = {"memory": memory, "automatic": automatic, "peak": peak}
+    calls = {**passes, "automatic": automatic, "peak": peak}
     turns = [in_turns(calls, 1) for _ in range(11)]
     scale = WORKLOADS[name].flops / peak_flops
-    return median(max(turn["memory"], scale * turn["peak"]) / turn["automatic"] for turn in turns)
+    return median(
+        max(min(turn[each] for each in passes), scale * turn["peak"]) / turn["automatic"]
+        for turn in turns
+    )
 
 
 def speedup(name: str, options: argparse.Namespace) -> tuple[float, float]:

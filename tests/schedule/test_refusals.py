@@ -100,6 +100,13 @@ def test_an_update_does_not_leave_a_loop_that_it_shares():
     assert "a would leave one of its own loops" in refusal(s, "reorder", inner, outer)
 
 
+def test_the_lanes_of_a_vector_have_no_pipeline():
+    s = plait.Schedule(dense())
+    s.cache_read("a", "product.k", "shared")
+    s.pipeline("product.k", 1)
+    assert "pipelined loop product.k is inside the vector" in refusal(s, "vectorize", "product.j")
+
+
 def test_a_fold_that_is_too_small():
     s = plait.Schedule(blur())
     s.compute_at("across", "out.y")

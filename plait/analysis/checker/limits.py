@@ -37,6 +37,8 @@ def _check_loop(loop: Loop, facts: Facts, vector: str | None, copies: int) -> No
     name = loop.name
     if vector and loop.kind in ("vector", "parallel"):
         raise ScheduleError(f"the {loop.kind} loop {name} is inside the vector loop {vector}")
+    if vector and loop.depth:
+        raise ScheduleError(f"the pipelined loop {name} is inside the vector loop {vector}")
     for buffer, _ in loop.prefetches:
         if buffer not in (loop.reads | loop.writes) - allocated_in(loop):
             raise ScheduleError(
