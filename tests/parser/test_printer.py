@@ -72,3 +72,12 @@ def test_an_attribute_is_not_turned_into_a_property():
 def test_one_op_prints_alone():
     printed = print_module(first(parse(PROGRAM), "math.exp"))
     assert printed == "%r = math.exp %<undefined b> : f32"
+
+
+def test_a_number_in_a_custom_form_stays_one_when_its_type_is_i1():
+    text = """func.func @f(%x: tensor<4xf32>) {
+      %y = "tensor.concat"(%x) <{dim = 0 : i1}> : (tensor<4xf32>) -> tensor<4xf32>
+      return
+    }"""
+    printed = print_module(parse(text))
+    assert "dim(0)" in printed and print_module(parse(printed)) == printed

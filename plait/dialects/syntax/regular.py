@@ -101,7 +101,7 @@ def _property(p: Printer, kind: Kind, value: Any, operands: Sequence[SSAValue]) 
         case "":
             return ""
         case "NUMBER":
-            return p.scalar(value)
+            return str(value.value.data)
         case "integers" | "mixed":
             return mixed(p, value.get_values(), operands)
         case "angled":
