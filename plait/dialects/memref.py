@@ -194,7 +194,7 @@ def _passes_through(op: Operation) -> None:
 
 _ALIGNED = {"alignment": "alignment"}
 ACCESS = {"nontemporal": "flag", **_ALIGNED}
-PREFETCH = {"isWrite": "integer", "localityHint": enumeration(4), "isDataCache": "integer"}
+PREFETCH = {"isWrite": "boolean", "localityHint": enumeration(4), "isDataCache": "boolean"}
 
 define_op("memref.alloc memref.alloca", "index* index* -> memref", _check_alloc, optional=_ALIGNED)
 define_op("memref.realloc", "memref index? -> memref", _check_realloc, optional=_ALIGNED)

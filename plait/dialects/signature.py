@@ -99,7 +99,11 @@ _TYPES: dict[str, Kind] = {
 _PROPERTIES: dict[str, Kind] = {
     "any": ("an attribute", lambda _: True),
     "flag": ("a unit or a boolean", _instance(builtin.UnitAttr, builtin.IntegerAttr)),
-    "integer": ("an integer", _instance(builtin.IntegerAttr)),
+    "boolean": ("a boolean", _instance(builtin.IntegerAttr)),
+    "integer": (
+        "an integer",
+        lambda a: isinstance(a, builtin.IntegerAttr) and a.type != builtin.i1,
+    ),
     "alignment": (
         "a power of two",
         lambda a: isinstance(a, builtin.IntegerAttr) and (n := a.value.data) > 0 == n & (n - 1),

@@ -148,7 +148,7 @@ define_op(
     _SIGNATURE,
     _operands({1}, {2}, "1 input and 2 outputs"),
     _check_scan,
-    required={"dimension": "integer", "inclusive": "integer"},
+    required={"dimension": "integer", "inclusive": "boolean"},
     regions=_BODY,
 )
 define_op(
@@ -157,7 +157,7 @@ define_op(
     _operands({2}, {1}, "2 inputs and 1 output"),
     _check_scatter,
     required={"dimension_map": "ints"},
-    optional={"unique_indices": "integer"},
+    optional={"unique_indices": "boolean"},
     regions=_BODY,
 )
 define_op(

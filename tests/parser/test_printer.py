@@ -1,10 +1,12 @@
 """What the printer does with IR that was built or changed in memory."""
 
+import pytest
 from xdsl.dialects import builtin
 
 from plait.dialects.base import set_name
 from plait.dialects.syntax.printer import print_module
 from plait.parser import parse
+from plait.support.errors import PlaitError
 
 PROGRAM = """
 func.func @f(%0: f32, %c: i1) -> f32 {
@@ -74,10 +76,10 @@ def test_one_op_prints_alone():
     assert printed == "%r = math.exp %<undefined b> : f32"
 
 
-def test_a_number_in_a_custom_form_stays_one_when_its_type_is_i1():
-    text = """func.func @f(%x: tensor<4xf32>) {
-      %y = "tensor.concat"(%x) <{dim = 0 : i1}> : (tensor<4xf32>) -> tensor<4xf32>
-      return
-    }"""
-    printed = print_module(parse(text))
-    assert "dim(0)" in printed and print_module(parse(printed)) == printed
+@pytest.mark.parametrize("value", ["0 : i1", "false"])
+def test_a_boolean_is_refused_where_a_custom_form_has_a_number(value):
+    with pytest.raises(PlaitError, match="an integer"):
+        parse(f"""func.func @f(%x: tensor<4xf32>) {{
+          %y = "tensor.concat"(%x) <{{dim = {value}}}> : (tensor<4xf32>) -> tensor<4xf32>
+          return
+        }}""")

@@ -101,7 +101,7 @@ def _property(p: Printer, kind: Kind, value: Any, operands: Sequence[SSAValue]) 
         case "":
             return ""
         case "NUMBER":
-            return str(value.value.data)
+            return p.scalar(value)
         case "integers" | "mixed":
             return mixed(p, value.get_values(), operands)
         case "angled":
