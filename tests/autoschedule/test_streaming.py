@@ -28,8 +28,8 @@ def turned(rows, columns, dtype="f32"):
         ((1000, 2048), ZEN, False),
         ((1101, 2047), ZEN, False),
         ((1101, 2048), SKYLAKE, False),
-        ((2048, 2048), ZEN4, True),
-        ((2000, 2048), ZEN4, False),
+        ((1600, 2048), ZEN4, True),
+        ((1400, 2048), ZEN4, False),
     ],
 )
 def test_only_whole_lines_that_no_cache_holds_are_streamed(shape, target, streams):
@@ -60,6 +60,21 @@ def test_rows_that_are_whole_pages_apart_are_streamed_from_a_cached_tile(rows, c
 def test_vectors_of_a_whole_line_are_streamed_directly():
     schedule = plait.compile(turned(2048, 2048), target=ZEN4, threads=2).schedule
     assert 'sched.stream_stores "y"' in schedule and "y_local" not in schedule
+
+
+@pytest.mark.parametrize("columns, is_by_rows", [(2048, True), (2064, False)])
+def test_lines_of_colliding_rows_are_streamed_side_by_side(columns, is_by_rows):
+    schedule = plait.compile(turned(2048, columns), target=ZEN4, threads=2).schedule
+    assert 'sched.stream_stores "y"' in schedule
+    assert ('sched.reorder "y.i.inner.outer", "y.j.inner.outer"' in schedule) == is_by_rows
+
+
+@pytest.mark.parametrize("rows, streams", [(3072, False), (4200, True)])
+def test_a_result_of_small_inputs_has_the_cache_to_itself(rows, streams):
+    a, b = te.placeholder((rows,), name="a"), te.placeholder((2048,), name="b")
+    outer = te.compute((rows, 2048), lambda i, j: a[i] * b[j], name="outer")
+    schedule = plait.compile(te.module([a, b], [outer]), target=ZEN4).schedule
+    assert ("stream_stores" in schedule) == streams
 
 
 def test_what_a_later_stage_reads_stays_in_a_cache_that_can_hold_it():

@@ -125,15 +125,8 @@ class Group(Members):
         is_needed = (has_members and is_long) or has_passes or self._is_transpose
         if write.block or not all(survey.is_static for survey in everyone):
             return
-        held = self.member_buffers
-        sizes = {
-            access.buffer: s.buffer_bytes(access)
-            for s in everyone
-            for access in s.stage.accesses
-            if access.buffer not in held
-        }
         room = write.target.l2_bytes
-        large = (pair for pair in sizes.items() if pair[1] > room // 2)
+        large = (pair for pair in self._outside_bytes.items() if pair[1] > room // 2)
         for number, (buffer, size) in enumerate(large):
             if self._streams and buffer in self.root.stage.writes:
                 continue
@@ -194,8 +187,21 @@ class Group(Members):
         )
 
     @cached_property
+    def _outside_bytes(self) -> dict[str, int]:
+        """The size of each buffer that the group reads or writes, but for its members' own."""
+        held = self.member_buffers
+        return {
+            access.buffer: survey.buffer_bytes(access)
+            for survey in self.everyone
+            for access in survey.stage.accesses
+            if access.buffer not in held
+        }
+
+    @cached_property
     def _streams(self) -> bool:
-        return streams(self.write, self.root, self._is_transpose, bool(self.members))
+        root, sizes = self.root, self._outside_bytes
+        read = sum(size for buffer, size in sizes.items() if buffer not in root.stage.writes)
+        return streams(self.write, root, read, self._is_transpose, bool(self.members))
 
     @cached_property
     def _is_staged(self) -> bool:

@@ -9,9 +9,14 @@ from plait.targets.cpu import LINE_BYTES, PAGE_BYTES, WIDEST_TRANSPOSITION
 _WORTH_TRYING = -0.02
 """What a search is to expect of streaming: a slight gain, so that it is tried early."""
 
+_CROWDED = 0.75
+"""The share of the last cache from which a nest's lines start to push each other out."""
 
-def streams(write: CpuWriter, survey: Survey, is_turned: bool, has_members: bool) -> bool:
-    """Where the gain is in doubt, only a search says yes."""
+
+def streams(
+    write: CpuWriter, survey: Survey, bytes_read: int, is_turned: bool, has_members: bool
+) -> bool:
+    """Where the gain is in doubt, only a search says yes. `bytes_read` is the whole nest's."""
     stage, target = survey.stage, write.target
     is_large = all(survey.buffer_bytes(access) > 4 * target.l2_bytes for access in survey.stores)
     if write.block or stage.role != "compute" or stage.reads_its_stores or not is_large:
@@ -19,8 +24,9 @@ def streams(write: CpuWriter, survey: Survey, is_turned: bool, has_members: bool
     size = survey.buffer_bytes(survey.stores[0])
     # It is enough that both sides together fill the last cache, where colliding rows use it badly,
     # or where streaming is cheap and no later stage reads what is stored.
-    is_crowded = 2 * size >= target.l3_bytes and (
-        (is_turned and _rows_collide(survey)) or (_stores_lines(write) and _is_last(survey))
+    share = 2 * min(size, bytes_read) / target.l3_bytes
+    is_crowded = (share >= 1 and is_turned and _rows_collide(survey)) or (
+        share >= _CROWDED and _stores_lines(write) and _is_last(survey)
     )
     may_pay = (size > target.l3_bytes or is_crowded) and not (is_turned and has_members)
     if may_pay and target.streams_quickly and _fills_lines(write, survey):
@@ -31,6 +37,11 @@ def streams(write: CpuWriter, survey: Survey, is_turned: bool, has_members: bool
 def needs_staging(write: CpuWriter, survey: Survey) -> bool:
     """For a transposition. Where one store streams a whole line, its rows may lie anywhere."""
     return _rows_collide(survey) and not _stores_lines(write)
+
+
+def scatters_freely(write: CpuWriter, survey: Survey) -> bool:
+    """Whether a transposition streams its lines as fast far apart as side by side."""
+    return survey.stage.nontemporal and not _rows_collide(survey)
 
 
 def _stores_lines(write: CpuWriter) -> bool:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from math import inf, prod
 
-from plait.autoschedule.cpu.streaming import lanes_of_line
+from plait.autoschedule.cpu.streaming import lanes_of_line, scatters_freely
 from plait.autoschedule.cpu.writer import CpuWriter
 from plait.autoschedule.survey import Survey
 from plait.targets.cpu import PAGE_BYTES
@@ -77,7 +77,7 @@ def transpose(
     along, strip = write("split", run, strip_of(write, length, most))
     # The side that is in a cache already, or goes past it, takes the scattered accesses.
     is_cached = all(write.program.buffers[name].caches for name in stage.writes)
-    may_scatter = is_cached or stage.nontemporal
+    may_scatter = is_cached or scatters_freely(write, survey)
     reads_in_order = write.whether(stage, "reading in order", may_scatter, True)
     blocks = [across, along] if reads_in_order else [along, across]
     write.order(stage.name, [*blocks, lanes, strip])
