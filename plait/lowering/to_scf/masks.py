@@ -9,8 +9,7 @@ from xdsl.ir import SSAValue
 
 from plait.dialects.shapes import DYNAMIC
 from plait.lowering.to_scf.code import Code, type_of, width_of
-from plait.lowering.to_scf.scope import LANE, Lanes
-from plait.nest.affine import Affine
+from plait.lowering.to_scf.scope import LANE, Lanes, at_lane
 
 
 def load_some(
@@ -67,9 +66,5 @@ def known_run(lanes: Lanes) -> range | None:
     """The lanes that are on, if they are neighbours and the same in every trip."""
     if not (tests := lanes.constraints) or any(test.variables != {LANE} for test in tests):
         return None
-    on = [
-        lane
-        for lane in range(lanes.width)
-        if all(test.substitute({LANE: Affine(lane)}).constant >= 0 for test in tests)
-    ]
+    on = [n for n in range(lanes.width) if all(test.constant >= 0 for test in at_lane(tests, n))]
     return range(on[0], on[-1] + 1) if on and on[-1] - on[0] < len(on) else None

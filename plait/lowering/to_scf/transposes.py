@@ -14,7 +14,7 @@ from xdsl.ir import SSAValue
 from plait.dialects.scalars import numpy_type
 from plait.lowering.to_scf.code import Code, type_of
 from plait.lowering.to_scf.memory import Place, allocate, stored_element
-from plait.lowering.to_scf.scope import LANE, Lanes, Scope, Storage
+from plait.lowering.to_scf.scope import LANE, Lanes, Scope, Storage, at_lane
 from plait.lowering.to_scf.statements import Evaluator
 from plait.nest.affine import Affine
 from plait.nest.expr import Expr, index, load
@@ -53,10 +53,7 @@ def _rows(lanes: Lanes, scope: Scope) -> list[int] | None:
     """The lane whose row each lane loads, if that is certain. One that is off borrows a row."""
     if lanes.constraints is None:
         return None
-    tests = [
-        scope.open(test.substitute({LANE: Affine(lane)}) for test in lanes.constraints)
-        for lane in range(lanes.width)
-    ]
+    tests = [scope.open(at_lane(lanes.constraints, lane)) for lane in range(lanes.width)]
     if any(tests) or [] not in tests:
         return None
     return [tests.index([]) if test is None else lane for lane, test in enumerate(tests)]
