@@ -141,6 +141,21 @@ def test_attention_keeps_no_score_matrix(heads, length, width):
     assert max(np.prod(held[name]) for name in ("s", "e", "p") if name in held) <= 48 * length
 
 
+@pytest.mark.parametrize("target", [AVX2, AVX512])
+@pytest.mark.parametrize("has_epilogue", [False, True])
+def test_a_chain_does_not_cut_the_rows_of_a_tile_into_single_points(target, has_epilogue):
+    x, w = te.placeholder((31, 2, 16), name="x"), te.placeholder((16, 16), name="w")
+
+    def layer(x):
+        k = te.reduce_axis((0, 16))
+        return te.compute(x.shape, lambda n, i, j: te.sum(x[n, i, k] * w[k, j], axis=k))
+
+    y = layer(layer(x))
+    result = te.compute(y.shape, lambda *at: te.tanh(y[at])) if has_epilogue else y
+    schedule = plait.compile(te.module([x, w], [result]), target=target, threads=2).schedule
+    assert re.search(r'sched.unroll "\w+\.n\.', schedule)
+
+
 def test_a_chain_of_convolutions_keeps_its_channels_last():
     def layer(x, w, name):
         channels, size = w.shape[1], x.shape[2] - 2

@@ -69,6 +69,8 @@ class Chain(Members):
             return None
         if Follows(tile.lane_axis) in own:
             return "its lanes run across the blocks"
+        if tile.row_axis and Follows(tile.row_axis) in own[:-1]:
+            return "its tiles' rows run across the blocks"
         sides = survey.points(survey.stage.reduction), survey.extents[tile.lane_axis]
         size = prod(sides) * survey.bytes_each(tile.operand)
         is_narrow = min(sides) <= _NARROW and len(survey.long(survey.stage.reduction)) == 1
