@@ -39,6 +39,9 @@ from plait.transforms.patterns import OpPattern, Replacement, apply_patterns
 _ALLOCATIONS, _RELEASES = {"memref.alloc", "gpu.alloc"}, {"memref.dealloc", "gpu.dealloc"}
 _AT_LEAST = builtin.IntegerAttr(5, builtin.i64)
 
+_WIDEST_GAP = 256 << 10
+"""The most bytes that are left unused between two workers' slices."""
+
 
 def plan_memory(module: Operation) -> None:
     """Run it after `distribute-parallel`: only a loop over workers can have a slice for each."""
@@ -167,12 +170,15 @@ def _lay_out(scope: Operation) -> _Layout:
 
 
 def _slice_for_workers(loop: Operation, workers: int) -> None:
+    """A core's prefetcher runs a stride past the end of its slice. With no gap there, it would take
+    lines from the core that is writing the next slice."""
     layout = _lay_out(loop)
     if not layout.offsets:
         return
-    slab = _buffer_around(loop, workers * layout.size)
+    apart = layout.size + min(layout.size, _WIDEST_GAP)
+    slab = _buffer_around(loop, (workers - 1) * apart + layout.size)
     build = Builder(InsertPoint.at_start(body_of(loop)), location_of(loop))
-    base = build.value("arith.muli", body_of(loop).args[0], build.constant(layout.size))
+    base = build.value("arith.muli", body_of(loop).args[0], build.constant(apart))
     _carve(loop, layout, slab, lambda at, offset: at.value("arith.addi", base, at.constant(offset)))
 
 

@@ -59,16 +59,17 @@ func.func @renamed(%i: index, %x: f32) {
 
 // -----
 
-// Each of four workers has a slice, and two calls share the same part of the caller's arena.
+// Each of four workers has a slice of 128 bytes, with as many between two. Two calls share the same
+// part of the caller's arena.
 // CHECK-LABEL: @nest
-// CHECK-SAME: %arena: memref<512xi8>
+// CHECK-SAME: %arena: memref<896xi8>
 // CHECK: scf.parallel (%worker)
-// CHECK-NEXT: %[[SLICE:.*]] = arith.constant 128 : index
+// CHECK-NEXT: %[[SLICE:.*]] = arith.constant 256 : index
 // CHECK-NEXT: arith.muli %worker, %[[SLICE]]
 // CHECK: %scratch = memref.view
 // CHECK-LABEL: @twice
-// CHECK-SAME: %arena: memref<512xi8>
-// CHECK: call @nest(%n, %{{.*}}) : (index, memref<512xi8>)
+// CHECK-SAME: %arena: memref<896xi8>
+// CHECK: call @nest(%n, %{{.*}}) : (index, memref<896xi8>)
 func.func private @nest(%n: index) {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
