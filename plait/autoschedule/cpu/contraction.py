@@ -15,6 +15,7 @@ from plait.autoschedule.choices import sizes_near
 from plait.autoschedule.cpu.fusion import Group
 from plait.autoschedule.cpu.inner import runs_down_columns, share_of_row, vectorize_map
 from plait.autoschedule.cpu.products import Tile
+from plait.autoschedule.cpu.windows import is_padded_in_tasks
 from plait.autoschedule.cpu.writer import PARALLEL_WORK, CpuWriter
 from plait.autoschedule.survey import Epilogue, Survey, rounded_up, sole_dimension
 from plait.nest.tree import Access, Stage
@@ -63,6 +64,7 @@ class Contraction:
         self.places: dict[str, str] = {}
         """The loops in which an operand can be copied or computed, once they are made."""
         self._row_tiles: str | None = None
+        self._is_threaded = False
 
     @property
     def _operand_bytes(self) -> int:
@@ -278,20 +280,27 @@ class Contraction:
             write("prefetch", buffer, self._row_tiles, 1)
 
     def take_in_producers(self, is_free: Callable[[Stage], bool]) -> None:
-        """Only a search computes an operand piece by piece, since the pieces overlap."""
-        write = self.write
-        if write.block or not write.choices:
+        """Compute an operand piece by piece. The pieces overlap, so that seldom pays."""
+        write, own = self.write, self.survey.stage
+        if write.block:
             return
-        operands = self.survey.stage.reads - self.survey.stage.writes
+        operands = own.reads - own.writes
         for number, stage in enumerate(s for s in write.program.stages if s.writes & operands):
             if stage.pure and not stage.reduction and is_free(stage):
-                place = write.choose(
-                    self.survey.stage, f"computing {number} in", "no", self._distinct_places()
-                )
+                usual = "task" if self._pads_in_tasks(stage) else "no"
+                places = ["no", *self._distinct_places()]
+                place = write.choose(own, f"computing {number} in", usual, places)
                 if place != "no":
                     write("compute_at", stage.name, self.places[place])
                     survey = write.survey(stage.name)
                     vectorize_map(write, survey, write.loops(stage.name), self._held(survey))
+
+    def _pads_in_tasks(self, producer: Stage) -> bool:
+        write, image = self.write, self._broadcast
+        if not (image and self._is_threaded and producer.writes == {image.buffer}):
+            return False
+        panels = -(-self.survey.extents[self.tile.lane_axis] // self.width)
+        return is_padded_in_tasks(write.survey(producer.name), self.survey, panels, write.target)
 
     def _distinct_places(self) -> list[str]:
         return list({loop: place for place, loop in self.places.items()}.values())
@@ -313,7 +322,7 @@ class Contraction:
         across, inside[tile.lane_axis] = write("split", inside[tile.lane_axis], self.width)
         panels.append((across, -(-survey.extents[tile.lane_axis] // self.width)))
         stages = [survey.stage, *([self.epilogue[0].stage] if self.epilogue else [])]
-        threads = write.threaded(survey.points() // 4, stages)
+        threads = self._is_threaded = write.threaded(survey.points() // 4, stages)
         parts = write.parts_for(prod(trips for _, trips in panels)) if threads else 1
         if self.packs_in_tasks:
             parts = max(1, min(parts, survey.points(tile.row_axes) // _FEWEST_ROWS))

@@ -19,7 +19,7 @@ from plait.autoschedule.cpu.inner import (
     vectorize_with_window,
 )
 from plait.autoschedule.cpu.streaming import needs_staging, stream_from_cache, streams
-from plait.autoschedule.cpu.windows import JAM, WINDOW, sharing_axes
+from plait.autoschedule.cpu.windows import JAM, WINDOW, channels_at_once, sharing_axes
 from plait.autoschedule.cpu.writer import PARALLEL_WORK, CpuWriter
 from plait.autoschedule.members import Follows, Members
 from plait.autoschedule.survey import Survey, elements, rounded_up
@@ -242,10 +242,19 @@ class Group(Members):
         last, usual = self.axes[-1], self._width(axis, extents)
         if axis == last or any(last not in follows for follows in self.follows.values()):
             return usual
+        usual = usual or self._channels()
         width = usual or extents[last]
         others = sizes_near(width, extents[last], self.write.lanes)
         chosen = self.write.choose(self.root.stage, "width of a tile", width, others)
         return usual if chosen == width else chosen if chosen < extents[last] else None
+
+    def _channels(self) -> int | None:
+        """How much of the last axis a tile takes, if that holds the channels of a window."""
+        for survey in (each for each in self.everyone if each.stage.reduction):
+            own = self.follows[survey.stage][self.axes[-1]].axis
+            if channels := channels_at_once(survey, own, self.write.target):
+                return channels
+        return None
 
     def _width(self, axis: str, extents: Mapping[str, int]) -> int | None:
         """How much of the last axis a tile takes, if all of it would overflow the cache."""

@@ -10,10 +10,12 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from plait.autoschedule.survey import SHORT_LOOP, Survey, cost
+from plait.autoschedule.survey import SHORT_LOOP, Survey, cost, rounded_up
 from plait.autoschedule.writer import Writer
 from plait.nest.affine import Affine
 from plait.nest.tree import Stage
+from plait.targets import CpuTarget
+from plait.targets.cpu import LINE_BYTES
 
 JAM = 4
 """How many neighbouring rows are computed together."""
@@ -26,6 +28,12 @@ _SMALL_WINDOW = 9
 
 _LONG_PIXEL = 1024
 """The bytes from which a pixel's channels are read as fast as a row."""
+
+_SHORT_PIXEL = 512
+"""The fewest bytes of a pixel's channels that are worth a trip."""
+
+_MANY_USES = 64
+"""A panel's terms for each operation of a padded copy, from which the copy takes little time."""
 
 _CHEAP_INDEX = 4
 """The operations of a look-up in a table, with a negative index counted from the end."""
@@ -65,6 +73,23 @@ def masks_often(padding: Survey, window: Survey, lanes: int) -> bool:
     return has_padded_rows and padding.extents[last] <= lanes * (4 if is_plain else 32)
 
 
+def is_padded_in_tasks(padding: Survey, window: Survey, panels: int, target: CpuTarget) -> bool:
+    """Whether each task of a convolution makes its own padded copy of a small argument. A window's
+    scattered reads are slow to fetch lines that another core has written, if the two share no
+    cache. Without masks, the copies cost more than that."""
+    program, store = padding.program, padding.stores[0]
+    return (
+        target.has_masks
+        and window.is_static
+        and len(window.long(window.stage.reduction)) > 1
+        and [s.name for s in program.stages if store.buffer in s.reads] == [window.stage.name]
+        and [program.buffers[access.buffer].role for access in padding.loads] == ["argument"]
+        and bool(padding.loads[0].conditions)
+        and padding.buffer_bytes(store) <= 2 * target.l2_bytes
+        and window.points() >= _MANY_USES * panels * padding.work
+    )
+
+
 def sharing_axes(survey: Survey, candidates: Sequence[str]) -> list[str]:
     """Those of these axes along which a point loads some of what the one before it does."""
     if (survey.cost + 1) * survey.points(survey.stage.reduction) > _MOST_OPERATIONS:
@@ -78,6 +103,27 @@ def has_far_rows(survey: Survey, outer: str, inner: str, cache_bytes: int) -> bo
     store = survey.stores[0]
     row, pixel = (survey.stride(store, axis) * survey.bytes_each(store) for axis in (outer, inner))
     return survey.is_static and 8 * row >= cache_bytes and pixel >= _LONG_PIXEL
+
+
+def channels_at_once(window: Survey, axis: str, target: CpuTarget) -> int | None:
+    """How many of its many channels a window with weights takes at once, so that the weights and
+    the pixels that the next point reads again stay in L1. An image that comes from memory is
+    faster in whole pixels."""
+    terms, store = window.long(window.stage.reduction), window.stores[0]
+    if not (len(terms) == 2 and is_box_window(window) and window.is_static):
+        return None
+    spatial = window.long(window.stage.spatial)
+    moves = [{each for each in spatial if window.stride(a, each)} for a in window.loads]
+    is_inside = any(window.stride(a, axis) == 1 for a, m in zip(window.loads, moves) if len(m) > 1)
+    if not (is_inside and {axis} in moves) or window.buffer_bytes(store) > target.l3_bytes:
+        return None
+    rows, columns = (window.extents[term] for term in terms)
+    size, channels = window.bytes_each(store), window.extents[axis]
+    held = ((rows + JAM - 1) * columns + rows * columns + JAM) * size * channels
+    pieces = min(-(-2 * held // target.l1_bytes), size * channels // _SHORT_PIXEL)
+    if held <= target.l1_bytes or pieces < 2:
+        return None
+    return rounded_up(-(-channels // pieces), LINE_BYTES // size)
 
 
 def unroll_terms(write: Writer, window: Survey, jammed_axis: str | None) -> None:
